@@ -1,0 +1,40 @@
+"""Type names, and the few operations that treat dense and sparse matrices alike."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+# A C-ordered float32 or float64 array, or a CSR array of either.
+Matrix: TypeAlias = Any
+
+
+def take_rows(X: Matrix, index: Array | slice) -> Matrix:
+    if isinstance(X, np.ndarray) and not isinstance(index, slice):
+        return X.take(index, axis=0)  # several times faster than X[index] on narrow rows
+    return X[index]
+
+
+def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
+    if any(sp.issparse(X) for X in matrices):
+        return sp.vstack([sp.csr_array(X) for X in matrices], format="csr")
+    return np.concatenate(matrices)
+
+
+def to_dense(X: Matrix) -> Array:
+    return X.toarray() if sp.issparse(X) else X
+
+
+def squared_norms(X: Matrix) -> Array:
+    if sp.issparse(X):
+        return X.astype(np.float64).power(2).sum(axis=1)
+    return np.einsum("ij,ij->i", X, X, dtype=np.float64)
+
+
+def matrix_bytes(X: Matrix) -> int:
+    if sp.issparse(X):
+        return X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
+    return X.nbytes

@@ -1,0 +1,65 @@
+"""A block: some rows, with their labels, weights and source row numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from reduce_svm.arrays import Array, Matrix, matrix_bytes, stack_rows, take_rows
+
+
+def _absent() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Aligned rows. An array that the source does not have is empty.
+
+    Attributes
+    ----------
+    X : matrix of shape (n, d)
+        A reader may put a pandas table here; estimators see it as numbers.
+    y : array of shape (n,)
+        Labels; inside training, their positions in `classes_`.
+    weight : array of shape (n,)
+    rows : int64 array of shape (n,)
+        Source row numbers, filled in by the pass that reads the block. -1 marks an invented row.
+    origin : str
+        The file that the rows came from, for error messages.
+    ids : pandas table or None
+        Columns that are no features, but are copied to the predictions.
+    """
+
+    X: Matrix
+    y: Array = field(default_factory=_absent)
+    weight: Array = field(default_factory=_absent)
+    rows: Array = field(default_factory=_absent)
+    origin: str = ""
+    ids: Any = None
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    @property
+    def nbytes(self) -> int:
+        return matrix_bytes(self.X) + self.y.nbytes + self.weight.nbytes + self.rows.nbytes
+
+    def take(self, index: Array | slice) -> Self:
+        """The rows at these positions."""
+        y, weight, rows = (a[index] if len(a) else a for a in (self.y, self.weight, self.rows))
+        ids = None if self.ids is None else self.ids.iloc[index]
+        return replace(self, X=take_rows(self.X, index), y=y, weight=weight, rows=rows, ids=ids)
+
+    @classmethod
+    def join(cls, blocks: Sequence[Self]) -> Self:
+        filled = [block for block in blocks if len(block)] or blocks[:1]
+        if len(filled) == 1:
+            return filled[0]
+        return cls(
+            stack_rows([block.X for block in filled]),
+            np.concatenate([block.y for block in filled]),
+            np.concatenate([block.weight for block in filled]),
+            np.concatenate([block.rows for block in filled]),
+        )

@@ -1,0 +1,1 @@
+"""What compiled code stands on: the compiler settings, vectors and threads."""

@@ -1,0 +1,32 @@
+"""The one way this package compiles a function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+# Without "nnan" and "ninf", so that infinities and NaN keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    try:
+        return numba.njit(function, cache=True, **_OPTIONS, **options)
+    except RuntimeError:  # no folder is writable, so every process compiles for itself
+        return numba.njit(function, **_OPTIONS, **options)
+
+
+def jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a serial function that releases the GIL.
+
+    Numba's own `parallel=True` can abort a process that enters it from two threads, as Dask does.
+    """
+    return _compile(function)
+
+
+def hot(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `jit`, for a function that neither allocates nor returns an array.
+
+    It keeps no reference counts, which threads sharing an array would fight over.
+    """
+    return _compile(function, _nrt=False)
