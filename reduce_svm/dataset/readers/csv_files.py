@@ -1,0 +1,67 @@
+"""CSV files: one plan for the set, from the heads of its files."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.readers.columns import (
+    Column,
+    Request,
+    Roles,
+    find_columns,
+)
+from reduce_svm.dataset.readers.csv_head import (
+    CsvHead,
+    CsvOptions,
+    read_head,
+)
+from reduce_svm.dataset.readers.csv_piece import CsvPiece
+from reduce_svm.dataset.readers.files import File
+from reduce_svm.dataset.readers.layout import plan_layout, with_folders
+
+
+def read_csv(
+    files: Sequence[File], request: Request, options: CsvOptions, as_text: Sequence[Column]
+) -> Dataset:
+    wanted = request.names | {name for name in as_text if isinstance(name, str)}
+    heads = [read_head(file, options, wanted) for file in files]
+    headers = [with_folders(list(filter(None, h.names)), h.text.file) for h in heads]
+    roles = request.resolve(files, headers)
+    verbatim = find_columns("as_text", as_text, files[0], headers[0], headers[0])
+    types = _common_types(heads, roles) | dict.fromkeys(verbatim, pa.string())
+    layout = plan_layout(roles, files, [types] * len(files))
+    numbers = {name for name in roles.values if name not in verbatim}
+    pieces = []
+    for head in filter(lambda head: head.row_bytes, heads):
+        decimal = options.decimal or head.decimal(numbers)
+        growth = max(8 * len(roles.used) / head.row_bytes, 1)
+        pieces += [
+            CsvPiece(
+                head.text, *span, head.delimiter, decimal, head.names, verbatim, growth, layout
+            )
+            for span in head.text.spans(head.start, split=not head.multiline)
+        ]
+    if not pieces:
+        raise ValueError(f"{files[0]} is empty: it has no rows below its header.")
+    names = roles.features if heads[0].has_header else None
+    labelled = roles.target is not None
+    return Dataset(tuple(pieces), None, len(roles.features), names, labelled, text=True)
+
+
+def _common_types(heads: Sequence[CsvHead], roles: Roles) -> dict[str, Any]:
+    found: dict[str, set[Any]] = {}
+    for head in heads:
+        for name, kind in zip(head.names, head.types, strict=True):
+            found.setdefault(name, set()).add(kind)
+    types = {}
+    for name, kinds in found.items():
+        kinds.discard(pa.null())
+        if kinds <= {pa.int64(), pa.float64()}:
+            # Only labels stay integers, so a late decimal or gap in a feature costs nothing.
+            whole = kinds == {pa.int64()} and name == roles.target
+            types[name] = pa.int64() if whole else pa.float64()
+        else:
+            types[name] = kinds.pop() if len(kinds) == 1 else pa.string()
+    return types

@@ -1,0 +1,133 @@
+"""`read`: tell the files' format, and hand them to its reader."""
+
+import re
+from collections.abc import Iterable
+
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.readers.columns import Column, Columns, Request, as_columns
+from reduce_svm.dataset.readers.files import File, Paths, find_files
+from reduce_svm.dataset.readers.text import NUMBER, Text
+
+_SUFFIXES = {
+    "parquet": (".parquet", ".parq", ".pq"),
+    "csv": (".csv",),
+    "tsv": (".tsv", ".tab"),
+    "libsvm": (".libsvm", ".svm", ".svmlight"),
+    "npy": (".npy",),
+}
+_CHOICES = {"target", "weight", "columns", "drop", "ids"}
+_CSV_OPTIONS = {"delimiter", "header", "skip_rows", "decimal", "encoding", "as_text", "multiline"}
+_OPTIONS = {
+    "parquet": _CHOICES,
+    "csv": _CHOICES | _CSV_OPTIONS,
+    "tsv": _CHOICES | _CSV_OPTIONS,
+    "libsvm": {"zero_based", "encoding"},
+    "npy": _CHOICES,
+}
+_LIBSVM_START = re.compile(rf"({NUMBER})\s+(qid|\d+):({NUMBER})(\s|$)", re.IGNORECASE)
+
+
+def read(
+    path: Paths,
+    target: Column | Paths | None = None,
+    *,
+    weight: Column | Paths | None = None,
+    columns: Columns = None,
+    drop: Columns = None,
+    ids: Columns = None,
+    format: str | None = None,
+    delimiter: str | None = None,
+    header: bool | None = None,
+    skip_rows: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    as_text: Columns = None,
+    multiline: bool | None = None,
+    zero_based: bool | None = None,
+) -> Dataset:
+    """Open Parquet, CSV, LIBSVM text or .npy files, looking only at their metadata or first lines.
+
+    Parameters
+    ----------
+    path : str, path or list of them
+        Files, folders or glob patterns; local, or any URL that fsspec opens.
+    target, weight : str or int, optional
+        The column of labels, and of row weights: a name, or a number from 0 (-1 is the last).
+        For .npy, also the path of matching .npy files. LIBSVM text carries its own labels.
+    columns, drop : list of str or int, optional
+        The features to keep, in this order, or to leave out. By default, all other columns.
+    ids : list of str or int, optional
+        Columns that are no features, but are copied to the predictions.
+    format : {"parquet", "csv", "tsv", "libsvm", "npy"}, optional
+        By default from the suffix; failing that, LIBSVM text if it looks so, else CSV.
+    delimiter, header, skip_rows, decimal : optional
+        CSV: the character between values; whether the first row names the columns; how many lines
+        come before the table; "." or ",". Each is found from the file unless that is ambiguous.
+    encoding : str, optional
+        Of text that is not UTF-8.
+    as_text : list of str or int, optional
+        CSV: columns that are text, even where a value looks like a number or a gap.
+    multiline : bool, optional
+        CSV: whether quoted values hold line breaks. By default, as in the first lines.
+    zero_based : bool, optional
+        LIBSVM text: whether indices start at 0. By default they do if the set has an index 0.
+
+    Returns
+    -------
+    Dataset
+
+    Raises
+    ------
+    ValueError
+        For bad content. Faults past a file's first lines are raised by the pass that meets them.
+    OSError
+        For a file that is missing, unreadable, or changed since this call.
+    """
+    given = {name for name, value in locals().items() if value is not None} - {"path", "format"}
+    files = find_files(path)
+    format = format or _common_format(files, encoding)
+    if format not in _OPTIONS:
+        raise ValueError(f"format must be one of {', '.join(_OPTIONS)}, not {format!r}.")
+    if unused := given - _OPTIONS[format]:
+        names = ", ".join(f"{name}=" for name in sorted(unused))
+        raise ValueError(f"{files[0]} is read as {format}, which does not take {names}.")
+    if format in ("parquet", "npy") and (packed := [file for file in files if file.compression]):
+        raise ValueError(f"{packed[0]}: only text can be read compressed. Unpack it first.")
+    request = Request(target, weight, as_columns(columns), as_columns(drop), as_columns(ids))
+
+    # Each reader is imported when needed, since PyArrow and Numba are slow to load.
+    if format == "libsvm":
+        from reduce_svm.dataset.readers.libsvm import read_libsvm
+
+        return read_libsvm(files, zero_based, encoding)
+    if format == "npy":
+        from reduce_svm.dataset.readers.npy import read_npy
+
+        return read_npy(files, request)
+    if format == "parquet":
+        from reduce_svm.dataset.readers.parquet import read_parquet
+
+        return read_parquet(files, request)
+    from reduce_svm.dataset.readers.csv_files import read_csv
+    from reduce_svm.dataset.readers.csv_head import CsvOptions
+
+    delimiter = delimiter or ("\t" if format == "tsv" else None)
+    options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline)
+    return read_csv(files, request, options, as_columns(as_text) or ())
+
+
+def _common_format(files: Iterable[File], encoding: str | None) -> str:
+    examples = {_format(file, encoding): file for file in files}
+    if len(examples) > 1:
+        found = ", ".join(f"{file} is {format}" for format, file in examples.items())
+        raise ValueError(f"The files differ in format: {found}. Narrow the path, or pass format=.")
+    return next(iter(examples))
+
+
+def _format(file: File, encoding: str | None) -> str:
+    for format, suffixes in _SUFFIXES.items():
+        if file.suffix in suffixes:
+            return format
+    lines = (line.partition("#")[0].strip() for line in Text.of(file, encoding).head().lines)
+    first_with_features = next((line for line in lines if len(line.split()) > 1), "")
+    return "libsvm" if _LIBSVM_START.match(first_with_features) else "csv"

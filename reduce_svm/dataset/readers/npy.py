@@ -1,0 +1,193 @@
+"""NumPy's .npy files, read by row ranges. A memory map would count against the memory limit."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from typing import IO, Any, Self
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.readers.columns import Request, numbered
+from reduce_svm.dataset.readers.files import File, find_files
+
+PIECE_BYTES = 64 << 20
+_NUMERIC_KINDS = "biuf"
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Where an array lies in its file."""
+
+    file: File
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    by_column: bool
+
+    @classmethod
+    def of(cls, file: File) -> Self:
+        npy = np.lib.format
+        with file.open() as stream:
+            try:
+                old = npy.read_magic(stream) == (1, 0)
+                read_header = npy.read_array_header_1_0 if old else npy.read_array_header_2_0
+                shape, by_column, dtype = read_header(stream)
+            except ValueError as error:
+                raise file.damaged(error) from error
+            offset = stream.tell()
+        if dtype.kind not in _NUMERIC_KINDS + "SU":
+            raise ValueError(f"{file} holds {dtype} values. Save it as numbers, or labels as str.")
+        if file.size < offset + math.prod(shape) * dtype.itemsize:
+            raise file.damaged(f"{file.size:,} bytes cannot hold an array of shape {shape}")
+        return cls(file, offset, shape, dtype, by_column)
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape[1:])
+
+    def rows(self, stream: IO[bytes], start: int, stop: int) -> Array:
+        """These rows, as a matrix."""
+        rows = np.empty((stop - start, self.width), self.dtype, "F" if self.by_column else "C")
+        if self.by_column:
+            runs = [(j * self.shape[0] + start, column) for j, column in enumerate(rows.T)]
+        else:
+            runs = [(start * self.width, rows.reshape(-1))]
+        for first, run in runs:
+            stream.seek(self.offset + first * self.dtype.itemsize)
+            if stream.readinto(run.view(np.uint8)) != run.nbytes:  # type: ignore[attr-defined]
+                raise EOFError("it ends before its last row")
+        return rows
+
+
+@dataclass(frozen=True)
+class NpyPiece:
+    """`target` and `weight` are each a column of `matrix`, an array of their own, or None."""
+
+    matrix: Stored
+    start: int
+    stop: int
+    features: tuple[int, ...] | None
+    target: int | Stored | None
+    weight: int | Stored | None
+    ids: tuple[int, ...]
+    feature_dtype: np.dtype[Any]
+    label_dtype: np.dtype[Any] | None
+
+    def blocks(self, block_bytes: int) -> Iterator[Block]:
+        step = max(block_bytes // (self.matrix.width * self.feature_dtype.itemsize + 8), 1)
+        with ExitStack() as stack:
+            arrays = (a for a in (self.matrix, self.target, self.weight) if isinstance(a, Stored))
+            streams = {array: stack.enter_context(array.file.open()) for array in arrays}
+            for start in range(self.start, self.stop, step):
+                stop = min(start + step, self.stop)
+                parts = {array: array.rows(streams[array], start, stop) for array in streams}
+                yield self._block(parts, start)
+
+    def _block(self, parts: dict[Stored, Array], start: int) -> Block:
+        matrix = parts[self.matrix]
+
+        def vector(source: int | Stored, role: str) -> Array:
+            values = parts[source][:, 0] if isinstance(source, Stored) else matrix[:, source]
+            if values.dtype.kind == "f" and (gaps := np.isnan(values)).any():
+                file = (source if isinstance(source, Stored) else self.matrix).file
+                raise ValueError(f"{file}, row {start + gaps.argmax()}: the {role} is missing.")
+            return values
+
+        X = matrix if self.features is None else matrix.take(self.features, axis=1)
+        block = Block(np.ascontiguousarray(X, self.feature_dtype), origin=self.matrix.file.path)
+        if self.target is not None:
+            block = replace(block, y=vector(self.target, "label").astype(self.label_dtype))
+        if self.weight is not None:
+            block = replace(block, weight=vector(self.weight, "weight").astype(np.float64))
+        if self.ids:
+            import pandas as pd
+
+            block = replace(block, ids=pd.DataFrame({str(j): matrix[:, j] for j in self.ids}))
+        return block
+
+
+def read_npy(files: Sequence[File], request: Request) -> Dataset:
+    label_files, weight_files = _own_files(request.target), _own_files(request.weight)
+    # One folder or glob may well cover the features and the labels.
+    taken = {file.path for file in label_files + weight_files}
+    matrices = [Stored.of(file) for file in [f for f in files if f.path not in taken] or files]
+    _check_matrices(matrices)
+    width = matrices[0].width
+    roles = replace(
+        request,
+        target=None if label_files else request.target,
+        weight=None if weight_files else request.weight,
+    ).resolve([matrices[0].file], [numbered(width)])
+    features = None if list(roles.features) == numbered(width) else tuple(map(int, roles.features))
+    ids = tuple(map(int, roles.ids))
+    targets = _sources(matrices, label_files, roles.target)
+    weights = _sources(matrices, weight_files, roles.weight)
+    single = all(matrix.dtype.type is np.float32 for matrix in matrices)
+    feature_dtype = np.dtype(np.float32 if single else np.float64)
+    labelled = request.target is not None
+    label_dtype = _label_dtype(targets if label_files else matrices) if labelled else None
+
+    pieces = []
+    for matrix, target, weight in zip(matrices, targets, weights, strict=True):
+        step = max(PIECE_BYTES // (width * matrix.dtype.itemsize), 1)
+        for start in range(0, matrix.shape[0], step):
+            rows = start, min(start + step, matrix.shape[0])
+            pieces.append(
+                NpyPiece(matrix, *rows, features, target, weight, ids, feature_dtype, label_dtype)
+            )
+    if not pieces:
+        raise ValueError(f"{matrices[0].file} is empty: it has no rows.")
+    lengths = tuple(piece.stop - piece.start for piece in pieces)
+    return Dataset(tuple(pieces), lengths, len(roles.features), labelled=labelled)
+
+
+def _own_files(source: Any) -> list[File]:
+    is_path = isinstance(source, str | os.PathLike | list | tuple)
+    is_number = isinstance(source, str) and source.isdecimal()
+    return find_files(source) if is_path and not is_number else []
+
+
+def _check_matrices(matrices: Sequence[Stored]) -> None:
+    first = matrices[0]
+    for matrix in matrices:
+        if len(matrix.shape) != 2 or matrix.dtype.kind not in _NUMERIC_KINDS:
+            raise ValueError(
+                f"{matrix.file} holds {matrix.dtype} values of shape {matrix.shape}, "
+                "but features must be numbers of shape (rows, columns)."
+            )
+        if matrix.width != first.width:
+            raise ValueError(
+                f"{matrix.file} has {matrix.width} columns, but {first.file} has {first.width}."
+            )
+
+
+def _sources(matrices: Sequence[Stored], files: Sequence[File], column: str | None) -> list[Any]:
+    """Where each matrix finds its labels, or its weights."""
+    if not files:
+        return [None if column is None else int(column)] * len(matrices)
+    if len(files) != len(matrices):
+        raise ValueError(
+            f"{len(matrices)} feature files ({matrices[0].file}, ...) cannot be paired with "
+            f"{len(files)} label or weight files ({files[0]}, ...)."
+        )
+    vectors = [Stored.of(file) for file in files]
+    for matrix, vector in zip(matrices, vectors, strict=True):
+        if vector.shape not in (matrix.shape[:1], (matrix.shape[0], 1)):
+            raise ValueError(
+                f"{vector.file} has shape {vector.shape}, but must have one value for each of the "
+                f"{matrix.shape[0]:,} rows of {matrix.file}."
+            )
+    return vectors
+
+
+def _label_dtype(arrays: Sequence[Stored]) -> np.dtype[Any]:
+    numeric = {array.dtype.kind in _NUMERIC_KINDS: array.file for array in arrays}
+    if len(numeric) > 1:
+        raise ValueError(f"Labels are numbers in {numeric[True]}, but text in {numeric[False]}.")
+    dtypes = {array.dtype for array in arrays}
+    return np.result_type(*dtypes) if True in numeric else np.result_type("U1", *dtypes)

@@ -1,0 +1,106 @@
+"""Parquet files, in runs of row groups."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.readers.columns import Request
+from reduce_svm.dataset.readers.files import File
+from reduce_svm.dataset.readers.layout import Layout, is_numeric, plan_layout, with_folders
+
+PIECE_BYTES = 64 << 20
+_TEXT_BYTES = 32  # a guess, since the metadata counts text before its dictionary is expanded
+_BUFFER_BYTES = 64 << 10
+
+
+@dataclass(frozen=True)
+class ParquetPiece:
+    file: File
+    groups: range
+    first_row: int
+    row_bytes: int
+    layout: Layout
+
+    def blocks(self, block_bytes: int) -> Iterator[Block]:
+        with _open(self.file) as parquet:
+            stored = parquet.schema_arrow.names
+            present = set(stored)
+            # With only folder names in use, any one column serves to count the rows.
+            names = [name for name in self.layout.roles.used if name in present] or stored[:1]
+            batch_rows = max(block_bytes // self.row_bytes, 1)
+            row = self.first_row
+            for batch in parquet.iter_batches(batch_rows, self.groups, names, use_threads=False):
+                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+                yield self.layout.block(columns, self.file, partial(self._locate, row))
+                row += len(batch)
+
+    def _locate(self, first: int, row: int) -> str:
+        return f"{self.file}, row {first + row}"
+
+
+def read_parquet(files: Sequence[File], request: Request) -> Dataset:
+    schemas, groups = zip(*map(_describe, files), strict=True)
+    headers = [_header(file, schema, request) for file, schema in zip(files, schemas, strict=True)]
+    roles = request.resolve(files, headers)
+    layout = plan_layout(roles, files, [dict(zip(s.names, s.types, strict=True)) for s in schemas])
+    decoded_bytes = _TEXT_BYTES * len(roles.ids) + sum(
+        4 if kind == pa.float32() else 8 if is_numeric(kind) else _TEXT_BYTES
+        for kind in layout.types
+    )
+    pieces, lengths = [], []
+    for file, header, sizes in zip(files, headers, groups, strict=True):
+        n_rows = sum(rows for rows, _ in sizes)
+        stored_bytes = sum(size for _, size in sizes) * len(roles.used) // len(header)
+        row_bytes = max(decoded_bytes, stored_bytes // max(n_rows, 1))
+        first_row = 0
+        for run, length in _runs([rows for rows, _ in sizes], PIECE_BYTES // row_bytes):
+            pieces.append(ParquetPiece(file, run, first_row, row_bytes, layout))
+            lengths.append(length)
+            first_row += length
+    if not pieces:
+        raise ValueError(f"{files[0]} is empty: it has no rows.")
+    labelled = roles.target is not None
+    return Dataset(tuple(pieces), tuple(lengths), len(roles.features), roles.features, labelled)
+
+
+@contextmanager
+def _open(file: File) -> Iterator[Any]:
+    with file.open() as stream:
+        try:
+            # By default, whole row groups are loaded, however large they are.
+            yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        except pa.ArrowInvalid as error:
+            raise file.damaged(error) from error
+
+
+def _describe(file: File) -> tuple[Any, list[tuple[int, int]]]:
+    """The schema, and the rows and bytes of each row group."""
+    with _open(file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        return parquet.schema_arrow, [(group.num_rows, group.total_byte_size) for group in groups]
+
+
+def _header(file: File, schema: Any, request: Request) -> list[str]:
+    """The column names. A pandas index is among them only if it was asked for by name."""
+    index = (schema.pandas_metadata or {}).get("index_columns", ())
+    hidden = {name for name in index if isinstance(name, str)} - request.names
+    return with_folders([name for name in schema.names if name not in hidden], file)
+
+
+def _runs(group_rows: Sequence[int], most_rows: int) -> Iterator[tuple[range, int]]:
+    """Consecutive row groups with up to `most_rows` rows, or one larger group, and their rows."""
+    start = length = 0
+    for group, rows in enumerate(group_rows):
+        if length and length + rows > most_rows:
+            yield range(start, group), length
+            start, length = group, 0
+        length += rows
+    if length:
+        yield range(start, len(group_rows)), length
