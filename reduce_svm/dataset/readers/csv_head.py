@@ -17,6 +17,7 @@ GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
+_ORNAMENTS = str.maketrans("", "", ",'()%$€£\N{MINUS SIGN}\N{NBSP}\N{NNBSP}")
 # A column with this share of numbers is numbers with typing errors, not categories.
 _NUMERIC_SHARE = 0.8
 _SNIFFED_LINES = 30
@@ -187,8 +188,8 @@ def _is_header(first: list[str], body: list[list[str]], wanted: Collection[str])
 
 
 def _is_numeral(cell: str) -> bool:
-    """Whether it is a number under either decimal mark."""
-    return _NUMBER.fullmatch(cell.replace(",", "")) is not None
+    """Whether it is meant as a number, even in a spelling that parsing will reject."""
+    return _NUMBER.fullmatch(cell.translate(_ORNAMENTS).removesuffix("-")) is not None
 
 
 def _column_type(cells: Iterable[str]) -> Any:

@@ -61,6 +61,8 @@ class Text:
         kept = data.removeprefix(codecs.BOM_UTF8)
         kept = b"".join(io.BytesIO(kept).readlines()[skip_lines:])
         start = len(data) - len(kept)
+        if b"\0" in kept:
+            raise self._undecodable(self.locate(start + kept.index(b"\0")))
         return Head(self.lines(Chunk(kept, start)), start, complete)
 
     def lines(self, chunk: Chunk) -> list[str]:

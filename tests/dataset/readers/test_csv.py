@@ -71,6 +71,8 @@ def test_the_first_row_is_kept(write, load, first):
         ("1.5x,2,1\n" + ROWS, "line 1: cannot tell.*header="),
         ("7,1\n" + ROWS, "line 1: expected 3 values.*skip_rows="),
         ("a;y\n1,234;1\n5,678;0\n", "'1,234'.*decimal="),
+        ("a,y\n1.5,1\n(2.5),0\n", r"line 3: '\(2.5\)' in column 'a' is not a number"),
+        (CLEAN.encode("utf-16-le"), "encoding="),
         ("a,a,y\n" + ROWS, "more than one column named 'a'"),
         ("a,,y\n" + ROWS, "column 1 has no name"),
         ("a,b,y\n", "no rows"),
