@@ -1,0 +1,45 @@
+"""Exact kernel SVMs on large data: select, train, recover, prove."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line can answer `--help` without loading Numba.
+_HOMES = {
+    "ClusterRecovery": "selection.cluster_recovery",
+    "Dataset": "dataset.dataset",
+    "MEBClustering": "selection.meb",
+    "MarginRecovery": "selection.margin_recovery",
+    "MemoryLimitError": "training.memory",
+    "NeighborRecovery": "selection.neighbor_recovery",
+    "RandomSelection": "selection.random",
+    "TwoStageSVC": "estimators.svc",
+    "load": "persistence.model_file",
+    "read": "dataset.readers",
+    "save": "persistence.model_file",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from reduce_svm.dataset.dataset import Dataset as Dataset
+    from reduce_svm.dataset.readers import read as read
+    from reduce_svm.estimators.svc import TwoStageSVC as TwoStageSVC
+    from reduce_svm.persistence.model_file import load as load
+    from reduce_svm.persistence.model_file import save as save
+    from reduce_svm.selection.cluster_recovery import ClusterRecovery as ClusterRecovery
+    from reduce_svm.selection.margin_recovery import MarginRecovery as MarginRecovery
+    from reduce_svm.selection.meb import MEBClustering as MEBClustering
+    from reduce_svm.selection.neighbor_recovery import NeighborRecovery as NeighborRecovery
+    from reduce_svm.selection.random import RandomSelection as RandomSelection
+    from reduce_svm.training.memory import MemoryLimitError as MemoryLimitError
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

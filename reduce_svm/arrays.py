@@ -15,7 +15,7 @@ Matrix: TypeAlias = Any
 def take_rows(X: Matrix, index: Array | slice) -> Matrix:
     if isinstance(X, np.ndarray) and not isinstance(index, slice):
         return X.take(index, axis=0)  # several times faster than X[index] on narrow rows
-    return X[index]
+    return getattr(X, "iloc", X)[index]
 
 
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
@@ -38,3 +38,10 @@ def matrix_bytes(X: Matrix) -> int:
     if sp.issparse(X):
         return X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
     return X.nbytes
+
+
+def read_only(array: Array) -> Array:
+    """A C-ordered view, so that one compiled version serves writable and read-only arrays."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view

@@ -6,14 +6,15 @@ from typing import Any
 import numba
 
 # Without "nnan" and "ninf", so that infinities and NaN keep their meaning.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_FAST_MATH = {"contract", "nsz"}
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, **options}
     try:
-        return numba.njit(function, cache=True, **_OPTIONS, **options)
+        return numba.njit(function, cache=True, no_cfunc_wrapper=True, **options)
     except RuntimeError:  # no folder is writable, so every process compiles for itself
-        return numba.njit(function, **_OPTIONS, **options)
+        return numba.njit(function, no_cfunc_wrapper=True, **options)
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,3 +31,13 @@ def hot(function: Callable[..., Any]) -> Callable[..., Any]:
     It keeps no reference counts, which threads sharing an array would fight over.
     """
     return _compile(function, _nrt=False)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `hot`, for a step of an inner loop that only compiled code calls."""
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+
+
+def summing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `hot`, and free to reorder sums so that they vectorise."""
+    return _compile(function, _nrt=False, fastmath={*_FAST_MATH, "reassoc"})

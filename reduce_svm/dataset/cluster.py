@@ -1,0 +1,133 @@
+"""The engine on a `distributed.Client`."""
+
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import dask.config
+import distributed
+from dask.task_spec import Task, TaskRef
+
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import Engine, Graph, Result, temporary_root
+from reduce_svm.dataset.inputs import HeldPiece
+from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class _WorkerRunner:
+    n_jobs: int | None
+    alone: bool
+
+    def __call__(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        worker = distributed.get_worker()
+        key, tasks = worker.get_current_task(), worker.state.tasks
+
+        def cancelled() -> bool:
+            # Dask cannot interrupt a running task; it marks it, also when its client is gone.
+            return getattr(tasks.get(key), "state", "cancelled") == "cancelled"
+
+        threads = min(worker.state.nthreads, resolve_jobs(self.n_jobs)) if self.alone else 1
+        with allow(threads, cancelled):
+            return function(*arguments)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _nothing(_: Any) -> None:
+    return None
+
+
+def _make_folder(name: str) -> None:
+    (temporary_root() / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def _remove_folder(name: str) -> None:
+    shutil.rmtree(temporary_root() / name, ignore_errors=True)
+
+
+class ClusterEngine(Engine):
+    """Runs graphs on workers.
+
+    Values go to the cluster inside tasks and are never scattered, so that the scheduler can
+    recompute whatever a dead worker held.
+    """
+
+    is_local = False
+
+    def __init__(self, client: Any, n_jobs: int | None) -> None:
+        super().__init__(n_jobs)
+        self.client, self._n_jobs = client, n_jobs
+        self.workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+        self.slots = max(1, sum(worker["nthreads"] for worker in self.workers))
+        self._placed: list[Any] = []
+
+    @property
+    def memory(self) -> int:
+        return sum(worker["memory_limit"] or 0 for worker in self.workers) or super().memory
+
+    def runner(self, n_tasks: int) -> Callable[..., Any]:
+        return _WorkerRunner(self._n_jobs, alone=n_tasks <= len(self.workers))
+
+    def _submit(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
+            return self.client.submit(function, *arguments, key=f"{name}-{uuid.uuid4().hex}")
+
+    def share(self, value: Any) -> Any:
+        return self._submit("model", partial(_same, value))
+
+    def place(self, data: Dataset) -> Dataset:
+        if not isinstance(data.pieces[0], HeldPiece):
+            return data
+        self._placed = [self._submit("rows", partial(_same, piece)) for piece in data.pieces]
+        return replace(data, pieces=tuple(self._placed))
+
+    def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
+        # Watching a task through a tiny dependent lets the cluster release its result.
+        group = f"progress-{uuid.uuid4().hex}"
+        marks = {(group, i): Task((group, i), _nothing, TaskRef(k)) for i, k in enumerate(watch)}
+        futures = self.client.get({**graph, **marks}, [*keys, *marks], sync=False)
+        try:
+            return self._wait(futures[: len(keys)], futures[len(keys) :])
+        except BaseException:
+            self.client.cancel(futures)
+            raise
+
+    def _wait(self, results: list[Any], marks: Sequence[Any] = ()) -> list[Any]:
+        for future in results:
+            while not future.done():
+                if time.monotonic() > self.deadline:
+                    raise Stopped
+                with suppress(TimeoutError):
+                    distributed.wait(future, timeout=_POLL_SECONDS)
+                if marks:
+                    self.report(sum(mark.done() for mark in marks), len(marks))
+        return self.client.gather(results)
+
+    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+        future = self._submit(name, partial(self.runner(1), function, *arguments))
+        try:
+            return self._wait([future])[0]
+        except BaseException:
+            future.cancel()
+            raise
+
+    def scratch_folder(self) -> str:
+        name = f"reduce-svm-{uuid.uuid4().hex}"
+        self._cleanup.callback(self.client.run, _remove_folder, name, on_error="ignore")
+        self.client.run(_make_folder, name, on_error="ignore")
+        return name
+
+    def close(self) -> None:
+        with suppress(OSError):  # a lost scheduler must not hide the error that reported it
+            self.client.cancel(self._placed)
+            super().close()

@@ -1,0 +1,145 @@
+"""Where tasks run: on local threads, or on the active Dask client."""
+
+import math
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import dask.base
+import dask.config
+import dask.local
+import dask.threaded
+import psutil
+
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.events import PassProgress, emit
+from reduce_svm.runtime.threads import allow, pool, resolve_jobs
+
+Graph = dict[Any, Any]
+Result = TypeVar("Result")
+
+DEFAULT_BLOCK_BYTES = 16 << 20
+
+
+@dataclass(frozen=True)
+class _LocalRunner:
+    threads: int
+    stopped: threading.Event
+    deadline: float = math.inf
+
+    def __call__(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        with allow(self.threads, lambda: self.stopped.is_set() or time.monotonic() > self.deadline):
+            return function(*arguments)
+
+
+class Engine:
+    """Runs graphs on local threads. Closing it stops what still runs, and removes its files."""
+
+    is_local = True
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self.slots = resolve_jobs(n_jobs)
+        self.block_bytes = DEFAULT_BLOCK_BYTES
+        self.n_passes = 0
+        self.deadline = math.inf  # on `time.monotonic`; a pass that outlasts it raises `Stopped`
+        self._cleanup = ExitStack()
+        self._stopped = threading.Event()
+
+    @property
+    def memory(self) -> int:
+        """The bytes that the machines have."""
+        return _machine_memory()
+
+    def runner(self, n_tasks: int) -> Callable[..., Any]:
+        """What calls the function of each of `n_tasks` tasks that may run at once."""
+        return _LocalRunner(self.slots, self._stopped, self.deadline)
+
+    def share(self, value: Any) -> Any:
+        """An argument through which many tasks get one copy of `value`."""
+        return value
+
+    def place(self, data: Dataset) -> Dataset:
+        """Put rows that are held in memory where the tasks run, once for all passes."""
+        return data
+
+    def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
+        """The values of `keys`. Progress is the share of `watch` that is done."""
+        waiting = set(watch)
+
+        def finished(key: Any, *_: Any) -> None:
+            if key in waiting:
+                waiting.remove(key)
+                self.report(len(watch) - len(waiting), len(watch))
+
+        callbacks = [(None, None, None, finished, None)]
+        if self.slots == 1 or len(graph) == 1:
+            return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
+        return list(dask.threaded.get(graph, keys, pool=pool(self.slots), callbacks=callbacks))
+
+    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Run one task on all the threads of one machine."""
+        return self.runner(1)(function, *arguments)
+
+    def report(self, done: int, total: int) -> None:
+        emit(PassProgress(done, total))
+
+    def scratch_folder(self) -> str:
+        """A new private folder on each machine that runs tasks, until the engine closes."""
+        folder = tempfile.TemporaryDirectory(
+            prefix="reduce-svm-", dir=temporary_root(), ignore_cleanup_errors=True
+        )
+        return Path(self._cleanup.enter_context(folder)).name
+
+    def close(self) -> None:
+        self._stopped.set()
+        self._cleanup.close()
+
+
+@cache
+def _machine_memory() -> int:
+    """The machine's, or its container's where that is less."""
+    limits = [psutil.virtual_memory().total]
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limits)
+
+
+def temporary_root() -> Path:
+    return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+
+
+def _active_client() -> Any:
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return None
+    try:
+        # A fit that is itself a task, as in a grid search, would wait for its own worker.
+        distributed.get_worker()
+    except ValueError:
+        client = getattr(dask.base.get_scheduler(), "__self__", None)
+        return client if isinstance(client, distributed.Client) else None
+    return None
+
+
+@contextmanager
+def open_engine(n_jobs: int | None, local: bool = False) -> Iterator[Engine]:
+    """The active client's engine, unless there is none or `local` is set."""
+    client = None if local else _active_client()
+    if client is None:
+        engine = Engine(n_jobs)
+    else:
+        from reduce_svm.dataset.cluster import ClusterEngine
+
+        engine = ClusterEngine(client, n_jobs)
+    try:
+        yield engine
+    finally:
+        engine.close()

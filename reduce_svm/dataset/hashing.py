@@ -1,0 +1,67 @@
+"""Hashes of row numbers and of rows, the same in every block and on every machine."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.runtime.jit import hot, inline
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def _mix(z: np.uint64) -> np.uint64:
+    """SplitMix64's finaliser (Steele, Lea and Flood, 2014)."""
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@hot
+def _draw(seed: int, rows: Array, out: Array) -> None:
+    start = _mix(np.uint64(seed) + _GOLDEN)
+    for i in range(len(rows)):
+        out[i] = np.int64(_mix(start + np.uint64(rows[i]) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
+
+
+def random_keys(seed: int, rows: Array) -> Array:
+    """A uniform draw from [0, 1) for each source row number."""
+    keys = np.empty(len(rows))
+    _draw(seed, read_only(rows), keys)
+    return keys
+
+
+@inline
+def _entry_hash(value: float, column: int) -> np.uint64:
+    """Zero for a zero, so that dense and sparse rows hash alike."""
+    bits = np.float64(value).view(np.uint64)
+    mixed = _mix(_mix(bits) + np.uint64(column) * _GOLDEN)
+    return mixed if value != 0 else np.uint64(0)
+
+
+@hot
+def _hash_dense(X: Array, out: Array) -> None:
+    for i in range(X.shape[0]):
+        total = np.uint64(0)
+        for k in range(X.shape[1]):
+            total += _entry_hash(X[i, k], k)
+        out[i] = total
+
+
+@hot
+def _hash_sparse(values: Array, columns: Array, starts: Array, out: Array) -> None:
+    for i in range(len(out)):
+        total = np.uint64(0)
+        for entry in range(starts[i], starts[i + 1]):
+            total += _entry_hash(values[entry], columns[entry])
+        out[i] = total
+
+
+def row_hashes(X: Matrix, codes: Array) -> Array:
+    """64 bits that identify each row's values and class."""
+    hashes = np.empty(X.shape[0], np.uint64)
+    if sp.issparse(X):
+        _hash_sparse(*map(read_only, (X.data, X.indices, X.indptr)), hashes)
+    else:
+        _hash_dense(read_only(X), hashes)
+    return hashes + codes.astype(np.uint64) * _GOLDEN

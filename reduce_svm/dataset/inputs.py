@@ -1,0 +1,182 @@
+"""Arrays, tables and Dask collections as datasets."""
+
+import math
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from dask import is_dask_collection
+from dask.task_spec import Task, TaskRef
+from sklearn.utils.validation import check_array, column_or_1d
+
+from reduce_svm.arrays import matrix_bytes
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+
+# Small enough to travel in a graph, and to keep several cores busy to the end.
+_PIECE_BYTES = 8 << 20
+_MOST_PIECES = 512
+_SPLIT_ROWS = 20_000
+_TARGET, _WEIGHT = "__target__", "__weight__"
+
+
+@dataclass(frozen=True)
+class HeldPiece:
+    """Rows that are already in memory."""
+
+    block: Block
+
+    def blocks(self, block_bytes: int) -> Iterator[Block]:
+        step = max(1, int(block_bytes // _row_bytes(self.block.X)))
+        for start in range(0, len(self.block), step):
+            whole = step >= len(self.block)
+            yield self.block if whole else self.block.take(slice(start, start + step))
+
+
+def is_lazy(X: Any) -> bool:
+    return isinstance(X, Dataset) or is_dask_collection(X)
+
+
+def as_dataset(X: Any, y: Any = None, weight: Any = None) -> Dataset:
+    """Any supported input, with its rows paired with their labels and weights. Reads nothing."""
+    if isinstance(X, Dataset):
+        if y is not None or weight is not None:
+            raise ValueError(
+                "A Dataset carries its own labels and weights: name their columns with "
+                "read(..., target=, weight=) and pass nothing beside it."
+            )
+        return X
+    if not is_dask_collection(X):
+        y, weight = (a.compute() if is_dask_collection(a) else a for a in (y, weight))
+        return _from_memory(X, y, weight)
+    if X.ndim != 2:
+        raise ValueError(f"X must have two dimensions, rows and features; it has {X.ndim}.")
+    return _from_dask(X, y, weight)
+
+
+def _row_bytes(X: Any) -> float:
+    return 8 + (2 * matrix_bytes(X) / max(1, X.shape[0]) if sp.issparse(X) else 8 * X.shape[1])
+
+
+def _names(X: Any) -> tuple[str, ...] | None:
+    columns = tuple(getattr(X, "columns", ()))
+    return columns if columns and all(isinstance(name, str) for name in columns) else None
+
+
+def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
+    if sp.issparse(X):
+        X = sp.csr_array(X)
+    elif not isinstance(X, pd.DataFrame):
+        X = np.asarray(X)
+    if np.ndim(weight) == 0 and weight is not None:
+        weight = np.full(X.shape[0], weight, np.float64)
+    columns = {}
+    for name, values in (("y", y), ("sample_weight", weight)):
+        if values is None:
+            continue
+        values = np.asarray(values)
+        values = column_or_1d(values, warn=True) if name == "y" else values
+        if values.shape != X.shape[:1]:
+            raise ValueError(
+                f"Found input variables with inconsistent numbers of samples: X has {X.shape[0]} "
+                f"rows, and {name} has the shape {values.shape}."
+            )
+        columns[name.removeprefix("sample_")] = values
+    return HeldPiece(Block(X, **columns))
+
+
+def _from_memory(X: Any, y: Any, weight: Any) -> Dataset:
+    names = _names(X)
+    # Blocks become floats one by one, so that a large input is never copied whole.
+    plain = isinstance(X, pd.DataFrame) or (type(X) is np.ndarray and X.dtype.kind in "biuf")
+    if not (plain and X.ndim == 2 and X.size):
+        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    whole = _hold(X, y, weight).block
+    n = len(whole)
+    count = min(math.ceil(n * _row_bytes(whole.X) / _PIECE_BYTES), n, _MOST_PIECES)
+    count += count % 2 * (n >= _SPLIT_ROWS)
+    edges = [n * part // count for part in range(count + 1)]
+    parts = [whole] if count == 1 else [whole.take(slice(*ends)) for ends in pairwise(edges)]
+    return Dataset(
+        tuple(map(HeldPiece, parts)), tuple(map(len, parts)), X.shape[1], names, y is not None
+    )
+
+
+def _is_frame(collection: Any) -> bool:
+    frames = sys.modules.get("dask.dataframe")
+    return frames is not None and isinstance(collection, frames.DataFrame | frames.Series)
+
+
+def _from_dask(X: Any, y: Any, weight: Any) -> Dataset:
+    import dask.array as da
+
+    names, n_features = _names(X), X.shape[1]
+    given = {_TARGET: y, _WEIGHT: weight}
+    beside = {name: a for name, a in given.items() if a is not None and np.ndim(a) > 0}
+    if _is_frame(X) and all(_share_partitions(X, a) for a in beside.values()):
+        # Apart, the optimiser may fuse the files under X and y differently.
+        parts = X.assign(**beside).to_delayed()
+        pieces = tuple(Task(None, _split_table, TaskRef(part.key), weight) for part in parts)
+        return Dataset(pieces, None, n_features, names, y is not None, graph=dict(parts[0].dask))
+
+    if _is_frame(X):
+        parts, lengths = X.to_delayed(), None
+    else:
+        X = X.compute_chunk_sizes() if math.isnan(n_features) else X
+        n_features, lengths = X.shape[1], None if math.isnan(X.shape[0]) else X.chunks[0]
+        parts = list(X.rechunk({1: -1}).to_delayed().ravel())
+    if beside and lengths is None:
+        lengths = _lengths(parts)
+    graph = dict(parts[0].dask)
+    arguments = [[TaskRef(part.key), None, weight] for part in parts]
+    for name, values in beside.items():
+        if _is_frame(values):
+            values = _with_lengths(values)
+        column = values if is_dask_collection(values) else da.from_array(np.asarray(values))
+        column = column.copy().compute_chunk_sizes() if math.isnan(column.shape[0]) else column
+        assert lengths is not None
+        if len(column) != sum(lengths):
+            what = "y" if name == _TARGET else "sample_weight"
+            raise ValueError(f"X has {sum(lengths):,} rows, but {what} has {len(column):,}.")
+        chunks = column.rechunk((lengths, *column.shape[1:])).to_delayed().ravel()
+        graph.update(chunks[0].dask)
+        for argument, chunk in zip(arguments, chunks, strict=True):
+            argument[1 if name == _TARGET else 2] = TaskRef(chunk.key)
+    pieces = tuple(Task(None, _hold, *argument) for argument in arguments)
+    return Dataset(pieces, lengths, n_features, names, y is not None, graph=graph)
+
+
+def _share_partitions(X: Any, column: Any) -> bool:
+    """Whether both derive row by row from one table. Otherwise Dask would pair them by index."""
+    from dask.dataframe.dask_expr._expr import are_co_aligned
+
+    return _is_frame(column) and column.ndim == 1 and are_co_aligned(X.expr, column.expr)
+
+
+def _split_table(table: pd.DataFrame, weight: Any) -> HeldPiece:
+    X = table.drop(columns=[_TARGET, _WEIGHT], errors="ignore")
+    return _hold(X, table.get(_TARGET), table.get(_WEIGHT, weight))
+
+
+def _lengths(parts: list[Any]) -> tuple[int, ...]:
+    import dask
+
+    return dask.compute(*(part.shape[0] for part in parts))
+
+
+def _with_lengths(frame: Any) -> Any:
+    """A Dask array on the very partitions that were counted, which `to_dask_array` may re-fuse."""
+    import dask
+    import dask.array as da
+
+    parts = frame.to_delayed()
+    chunks = [
+        da.from_delayed(dask.delayed(np.asarray)(part), (length, *frame.shape[1:]), dtype=object)
+        for part, length in zip(parts, _lengths(parts), strict=True)
+    ]
+    return da.concatenate(chunks)

@@ -1,0 +1,204 @@
+"""The first pass: checks every row, finds the classes, and draws a sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, read_only
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import Engine
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.numeric import locate
+from reduce_svm.dataset.passes import fold
+from reduce_svm.runtime.jit import hot, summing
+
+MOST_CLASSES = 2_000
+_FEWEST_PER_CLASS = 8
+
+
+@dataclass(frozen=True)
+class SamplePlan:
+    """Rows whose random key is below `share`, and each class's `floor` lowest keys.
+
+    The floor halves until the rows that it adds fit in `floor_bytes`.
+    """
+
+    seed: int
+    share: float
+    floor: int
+    floor_bytes: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the pass learned. `counts` covers all rows; the rest, rows of positive weight.
+
+    Attributes
+    ----------
+    labels : array of shape (k,), sorted
+    counts, weighted_counts : int arrays of shape (k,)
+    moments : (count, mean, sum of squared deviations) over all entries of X
+    sample : Block, whose `y` is the position in `labels`
+    """
+
+    labels: Array
+    counts: Array
+    weighted_counts: Array
+    moments: tuple[float, float, float]
+    sample: Block
+    floor: int
+
+    @property
+    def variance(self) -> float:
+        return self.moments[2] / self.moments[0]
+
+
+def survey(engine: Engine, data: Dataset, plan: SamplePlan) -> Survey:
+    return fold(engine, data, "survey", partial(_survey_block, plan), partial(_merge, plan))
+
+
+def encoded(data: Dataset, labels: Array, codes: Array, class_weight: Array) -> Dataset:
+    """Rows of positive weight, with `codes[i]` for `labels[i]`, and weights times their class's."""
+    return data.map(partial(_encode, labels, codes, class_weight))
+
+
+def recode(block: Block, positions: Array, codes: Array, class_weight: Array) -> Block:
+    """`encoded` for one block, whose labels are at these positions."""
+    weight = class_weight[positions]
+    if len(block.weight):
+        weight *= block.weight
+    block = replace(block, y=codes[positions], weight=weight)
+    return block if weight.all() else block.take(np.flatnonzero(weight))
+
+
+def _encode(labels: Array, codes: Array, class_weight: Array, block: Block) -> Block:
+    found, positions = factorise(block)
+    return recode(block, np.searchsorted(labels, found)[positions], codes, class_weight)
+
+
+def factorise(block: Block) -> tuple[Array, Array]:
+    """The distinct labels, sorted, and each row's position among them."""
+    positions, found = pd.factorize(
+        block.y.astype(object) if block.y.dtype.kind in "US" else block.y
+    )
+    if positions.min() < 0:
+        raise ValueError(f"Input y contains NaN: no label in {locate(block, positions.argmin())}.")
+    found = np.asarray(found, block.y.dtype)
+    _check_labels(found)
+    order = np.argsort(found)
+    return found[order], np.argsort(order)[positions]
+
+
+def _check_labels(labels: Array) -> None:
+    if labels.dtype.kind == "f" and not np.isfinite(labels).all():
+        raise ValueError("Input y contains infinity.")
+    if labels.dtype.kind == "c" or (labels.dtype.kind == "f" and (labels % 1).any()):
+        raise ValueError(
+            "Unknown label type: continuous. A classifier needs classes, and y holds fractions: "
+            "is it a regression target, or the wrong column?"
+        )
+    if labels.dtype == object and not all(isinstance(label, str) for label in labels):
+        kinds = sorted({type(label).__name__ for label in labels})
+        raise ValueError(
+            f"Unknown label type: objects of the types {kinds}. Labels must be all text, all "
+            "booleans or all whole numbers, the last two in an array of that dtype."
+        )
+    if len(labels) > MOST_CLASSES:
+        raise ValueError(
+            f"y has more than {MOST_CLASSES:,} distinct labels, which is the limit. Is it a "
+            "regression target, or the wrong column?"
+        )
+
+
+def checked_weights(block: Block) -> Array:
+    if not len(block.weight):
+        return np.ones(len(block))
+    weight = block.weight.astype(np.float64)
+    bad = np.flatnonzero(~((weight >= 0) & (weight < np.inf)))
+    if len(bad):
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but it is {weight[bad[0]]} in "
+            f"{locate(block, bad[0])}."
+        )
+    return weight
+
+
+def _survey_block(plan: SamplePlan, block: Block) -> Survey:
+    labels, positions = factorise(block)
+    block = replace(block, y=positions, weight=checked_weights(block))
+    counts = np.bincount(positions)
+    moments = _moments(block)
+    if not block.weight.all():
+        block = block.take(np.flatnonzero(block.weight))
+    weighted_counts = np.bincount(block.y, minlength=len(labels))
+    return Survey(labels, counts, weighted_counts, moments, *_sample(plan, block, plan.floor))
+
+
+def _moments(block: Block) -> tuple[float, float, float]:
+    X, count = block.X, float(len(block)) * block.X.shape[1]
+    values = read_only(X.data if sp.issparse(X) else X).reshape(-1)
+    shift = float(values[0]) if len(values) == count else 0.0
+    total, squares = _shifted_sums(values, shift)
+    return count, shift + total / count, max(0.0, squares - total * total / count)
+
+
+@summing
+def _shifted_sums(values: Array, shift: float) -> tuple[float, float]:
+    total = squares = 0.0
+    for i in range(len(values)):
+        total += values[i] - shift
+        squares += (values[i] - shift) ** 2
+    return total, squares
+
+
+def _sample(plan: SamplePlan, block: Block, floor: int) -> tuple[Block, int]:
+    keys = random_keys(plan.seed, block.rows)
+    counts, row_bytes = np.bincount(block.y), block.nbytes / max(1, len(block))
+    while (
+        floor > _FEWEST_PER_CLASS and np.minimum(counts, floor).sum() * row_bytes > plan.floor_bytes
+    ):
+        floor //= 2
+    keep = (keys < plan.share) | lowest_per_class(keys, block.y, np.minimum(counts, floor))
+    return block.take(np.flatnonzero(keep)), floor
+
+
+def lowest_per_class(keys: Array, codes: Array, quotas: Array) -> Array:
+    """A mask of each class's `quotas[c]` rows of lowest key."""
+    counts = np.bincount(codes, minlength=len(quotas))
+    grouped, ends = np.empty_like(keys), np.cumsum(counts) - counts
+    _group(keys, codes.astype(np.intp, copy=False), ends, grouped)
+    limits = np.where(quotas >= counts, np.inf, -np.inf)
+    for code in np.flatnonzero((quotas < counts) & (quotas > 0)):
+        members = grouped[ends[code] - counts[code] : ends[code]]
+        members.partition(quotas[code] - 1)
+        limits[code] = members[quotas[code] - 1]
+    return keys <= limits[codes]
+
+
+@hot
+def _group(keys: Array, codes: Array, cursors: Array, out: Array) -> None:
+    for i in range(len(keys)):
+        out[cursors[codes[i]]] = keys[i]
+        cursors[codes[i]] += 1
+
+
+def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
+    if len({part.labels.dtype.kind in "OUS" for part in parts}) > 1:
+        raise ValueError("Unknown label type: some labels are text, and others are numbers.")
+    labels = np.unique(np.concatenate([part.labels for part in parts]))
+    _check_labels(labels)
+    counts, samples = np.zeros((2, len(labels)), np.int64), []
+    for part in parts:
+        positions = np.searchsorted(labels, part.labels)
+        counts[:, positions] += (part.counts, part.weighted_counts)
+        samples.append(replace(part.sample, y=positions[part.sample.y]))
+    sizes, means, squares = np.array([part.moments for part in parts]).T
+    mean = np.average(means, weights=sizes)
+    moments = (sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
+    floor = min(part.floor for part in parts)
+    return Survey(labels, *counts, moments, *_sample(plan, Block.join(samples), floor))

@@ -1,0 +1,1 @@
+"""scikit-learn estimators: they check their input and state their problem."""

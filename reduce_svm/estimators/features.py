@@ -1,0 +1,63 @@
+"""Matching new data to the columns that a model was trained on."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.validation import validate_data
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.counting import counted
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import open_engine
+from reduce_svm.dataset.inputs import as_dataset, is_lazy
+from reduce_svm.dataset.numeric import numeric, rebased, with_columns
+
+
+def remember_features(estimator: Any, data: Dataset) -> None:
+    estimator.n_features_in_ = data.n_features
+    estimator._index_base = data.index_base
+    if data.feature_names is not None:
+        estimator.feature_names_in_ = np.array(data.feature_names, object)
+    elif hasattr(estimator, "feature_names_in_"):
+        del estimator.feature_names_in_
+
+
+def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Dataset:
+    """Numeric blocks in the training columns' order. Only LIBSVM text may be wider."""
+    data, width = as_dataset(X, y, weight), estimator.n_features_in_
+    names = getattr(estimator, "feature_names_in_", None)
+    if not is_lazy(X):
+        if names is not None or data.feature_names is not None:
+            validate_data(estimator, X, reset=False, skip_check_array=True)
+    elif data.n_features is None:
+        return numeric(_libsvm(estimator, data).map(partial(_pad, width)))
+    elif names is not None and data.feature_names is not None:
+        data = with_columns(data, tuple(names))
+    elif names is not None:
+        message = "The model was trained on named columns; these have no names, so order counts."
+        warnings.warn(message, UserWarning, stacklevel=4)
+    if data.n_features != width:
+        raise ValueError(
+            f"X has {data.n_features} features, but {type(estimator).__name__} is expecting "
+            f"{width} features as input."
+        )
+    return numeric(data)
+
+
+def _libsvm(estimator: Any, data: Dataset) -> Dataset:
+    """The training text's base holds: a test file need not show its own by an index 0."""
+    base = estimator._index_base if data.index_base is None else data.index_base
+    if base is not None:
+        return rebased(data, base, None)
+    with open_engine(estimator.n_jobs) as engine:
+        return counted(engine, data, copy=False)
+
+
+def _pad(width: int, block: Block) -> Block:
+    X = block.X
+    shape = (X.shape[0], max(width, X.shape[1]))
+    return replace(block, X=sp.csr_array((X.data, X.indices, X.indptr), shape))

@@ -1,0 +1,1 @@
+"""Kernels and their two primitives, the tile and the weighted sum."""

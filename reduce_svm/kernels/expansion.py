@@ -1,0 +1,44 @@
+"""Fixed weighted sums of kernels, made ready once to be evaluated on many rows."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, Matrix, squared_norms
+from reduce_svm.kernels.kernel import Kernel, overflow_error
+from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
+from reduce_svm.kernels.space import Space
+
+
+class Expansion:
+    """x -> sum over s of weights[s, output] * k(centres[s], x), for each output.
+
+    A row's value does not depend on the rows that it is evaluated with.
+    """
+
+    def __init__(self, kernel: Kernel, centres: Matrix, weights: Any, precise: bool) -> None:
+        if kernel.name == "linear" and weights.shape[1] <= weights.shape[0]:
+            centres, weights = weights.T @ centres, sp.eye_array(weights.shape[1], format="csr")
+            centres, precise = sp.csr_array(centres) if sp.issparse(centres) else centres, True
+        self.weights, self._centres = weights, centres
+        self._shared = SharedWeights(weights)
+        space = Space.suited_to(kernel, centres, np.float64 if precise else np.float32)
+        self._points = space.embed(centres)
+
+    def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
+        """Shape (outputs, n). `weights` may choose some of the outputs."""
+        points, weights, width = self._points, weights or self._shared, self._centres.shape[1]
+        if X.shape[1] > width:
+            # The centres are zero in the further columns, which then only add to each distance.
+            kernel, sums = points.space.kernel, self(X[:, :width], weights)
+            decay = kernel.gamma * squared_norms(X[:, width:])
+            return sums * np.exp(-decay) if kernel.uses_distance else sums
+        assert X.shape[1] == width  # the compiled loops check no bounds
+        sums = kernel_sums(points.space.embed(X), points, weights)
+        if not np.isfinite(sums).all():
+            space = points.space.in_float64
+            sums = kernel_sums(space.embed(X), space.embed(self._centres), weights)
+            if not np.isfinite(sums).all():
+                raise overflow_error(space.kernel)
+        return sums

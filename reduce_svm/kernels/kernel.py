@@ -1,0 +1,63 @@
+"""The kernel functions, as LIBSVM defines them."""
+
+import math
+from dataclasses import dataclass
+
+from reduce_svm.kernels import loops
+
+KERNEL_NAMES = ("rbf", "linear", "poly", "sigmoid")
+_FORMS = {
+    "rbf": loops.GAUSSIAN,
+    "linear": loops.POLYNOMIAL,
+    "poly": loops.POLYNOMIAL,
+    "sigmoid": loops.SIGMOID,
+    "closeness": loops.CLOSENESS,
+}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A kernel with numeric parameters. "closeness" is minus the squared distance."""
+
+    name: str
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    @property
+    def uses_distance(self) -> bool:
+        return self.name in ("rbf", "closeness")
+
+    @property
+    def definite(self) -> bool:
+        """Whether the dual is convex, so that a KKT point is the optimum."""
+        return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
+
+    @property
+    def scale(self) -> float:
+        """The factor on the features that takes gamma out of the inner loops."""
+        if self.name == "linear":
+            return 1.0
+        return math.sqrt(self.gamma * (math.log2(math.e) if self.name == "rbf" else 1))
+
+    @property
+    def formula(self) -> tuple[int, int, float]:
+        """(form, degree, coef0) for the compiled loops."""
+        degree, coef0 = (1, 0) if self.name == "linear" else (self.degree, self.coef0)
+        return _FORMS[self.name], int(degree), float(coef0)
+
+    def log10_ceiling(self, squared_norm: float) -> float:
+        """The magnitude that a value can reach on rows of at most this scaled squared norm."""
+        form, degree, coef0 = self.formula
+        if not math.isfinite(squared_norm):
+            return math.inf
+        if form != loops.POLYNOMIAL:
+            return 0.0
+        return degree * math.log10(max(squared_norm + abs(coef0), 1e-300))
+
+
+def overflow_error(kernel: Kernel) -> ValueError:
+    return ValueError(
+        f"The {kernel.name} kernel's values overflow on this data. Scale the features, for "
+        "example with StandardScaler, or lower gamma or the degree."
+    )

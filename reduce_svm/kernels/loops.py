@@ -1,0 +1,247 @@
+"""The compiled loops behind every kernel value.
+
+Targets lie in *panels*: one vector of rows, feature by feature. Sources are read row by row and
+broadcast. `_compare` sets one panel against a batch of sources; the tile, the weighted sum and
+the nearest-row search differ only in what they do with the result.
+
+`Rows` is (values, columns, starts, half norms): CSR parts, or a flat matrix with `starts` empty.
+`Shape` is (form, direct, degree, coef0, n_features). `Workspace` is (panels, slots, scratch).
+Threads draw panel numbers from the counter `tickets[0]`, up to `tickets[1]`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.simd import (
+    accumulate,
+    exp2,
+    filled,
+    item,
+    lanes,
+    load,
+    maximum,
+    minimum,
+    store,
+    take_ticket,
+)
+
+Rows = tuple[Array, Array, Array, Array]
+Shape = tuple[int, bool, int, float, int]
+Workspace = tuple[Array, Array, Array]
+
+# Features arrive scaled by the root of gamma, so that these are the whole formulas.
+GAUSSIAN = 0  # 2^-|x - z|^2
+CLOSENESS = 1  # -|x - z|^2
+POLYNOMIAL = 2  # (x.z + coef0)^degree
+SIGMOID = 3  # tanh(x.z + coef0)
+
+BATCH = 24  # sources at a time: their values stay in the first-level cache
+_RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
+_TWO_LOG2_E = 2 * np.log2(np.e)
+
+
+@hot
+def pack_panels(X: Array, panels: Array) -> None:
+    n, d = X.shape
+    width = lanes(panels)
+    for first in range(0, n, width):
+        for k in range(d):
+            offset = first * d + k * width
+            store(panels, offset, filled(panels, 0))
+            for lane in range(min(width, n - first)):
+                panels[np.uintp(offset + lane)] = item(X, (first + lane) * d + k)
+
+
+@inline
+def _open_panel(targets: Rows, workspace: Workspace, first: int) -> None:
+    """Spread a sparse panel over the columns that it uses. Dense panels are packed already.
+
+    `slots` then maps a column to its vector in `panels`; vector 0 holds the other columns' zeros.
+    """
+    values, columns, starts, _ = targets
+    panels, slots, _ = workspace
+    width, used = lanes(values), 1
+    for row in range(first, min(first + width, len(starts) - 1)):
+        for entry in range(item(starts, row), item(starts, row + 1)):
+            column = item(columns, entry)
+            if slots[column] == 0:
+                slots[column] = used
+                store(panels, used * width, filled(panels, 0))
+                used += 1
+            panels[np.uintp(slots[column] * width + row - first)] = item(values, entry)
+
+
+@inline
+def _close_panel(targets: Rows, workspace: Workspace, first: int) -> None:
+    values, columns, starts, _ = targets
+    if len(starts):
+        for entry in range(starts[first], starts[min(first + lanes(values), len(starts) - 1)]):
+            workspace[1][item(columns, entry)] = 0
+
+
+@inline
+def _dense_closeness(
+    panels: Array, offset: int, values: Array, picks: Array, d: int, out: Array
+) -> None:
+    """From direct differences, which do not cancel. A fourth source would spill registers."""
+    width, last = lanes(out), len(picks) - 1
+    for s in range(0, len(picks), 3):
+        z0, z1 = item(picks, s) * d, item(picks, min(s + 1, last)) * d
+        z2 = item(picks, min(s + 2, last)) * d
+        a0 = a1 = a2 = filled(out, 0)
+        for k in range(d):
+            x = load(panels, offset + k * width)
+            d0, d1 = x - item(values, z0 + k), x - item(values, z1 + k)
+            d2 = x - item(values, z2 + k)
+            a0, a1, a2 = a0 - d0 * d0, a1 - d1 * d1, a2 - d2 * d2
+        store(out, s * width, a0)
+        store(out, (s + 1) * width, a1)
+        store(out, (s + 2) * width, a2)
+
+
+@inline
+def _dense_dots(
+    panels: Array, offset: int, values: Array, picks: Array, d: int, out: Array
+) -> None:
+    width, last = lanes(out), len(picks) - 1
+    for s in range(0, len(picks), 4):
+        z0, z1 = item(picks, s) * d, item(picks, min(s + 1, last)) * d
+        z2, z3 = item(picks, min(s + 2, last)) * d, item(picks, min(s + 3, last)) * d
+        a0 = a1 = a2 = a3 = filled(out, 0)
+        for k in range(d):
+            x = load(panels, offset + k * width)
+            a0, a1 = a0 + x * item(values, z0 + k), a1 + x * item(values, z1 + k)
+            a2, a3 = a2 + x * item(values, z2 + k), a3 + x * item(values, z3 + k)
+        store(out, s * width, a0)
+        store(out, (s + 1) * width, a1)
+        store(out, (s + 2) * width, a2)
+        store(out, (s + 3) * width, a3)
+
+
+@inline
+def _sparse_dots(panel: Array, slots: Array, sources: Rows, picks: Array, out: Array) -> None:
+    values, columns, starts, _ = sources
+    width = lanes(out)
+    for s in range(len(picks)):
+        start, stop = item(starts, item(picks, s)), item(starts, item(picks, s) + 1)
+        even = odd = filled(out, 0)
+        for at in range(start, stop - 1, 2):
+            even += load(panel, slots[item(columns, at)] * width) * item(values, at)
+            odd += load(panel, slots[item(columns, at + 1)] * width) * item(values, at + 1)
+        if (stop - start) & 1:
+            even += load(panel, slots[item(columns, stop - 1)] * width) * item(values, stop - 1)
+        store(out, s * width, even + odd)
+
+
+@inline
+def _compare(
+    shape: Shape, targets: Rows, workspace: Workspace, first: int, sources: Rows, picks: Array
+) -> None:
+    """Vector s of the scratch becomes the panel's closeness to, or dot with, row `picks[s]`."""
+    form, direct, _, _, d = shape
+    panels, slots, out = workspace
+    if direct:
+        _dense_closeness(panels, first * d, sources[0], picks, d, out)
+        return
+    if len(sources[2]):
+        _sparse_dots(panels, slots, sources, picks, out)
+    else:
+        _dense_dots(panels, first * d, sources[0], picks, d, out)
+    if form <= CLOSENESS:
+        width, half_norms = lanes(out), load(targets[3], first)
+        for s in range(len(picks)):
+            half = load(out, s * width) - (half_norms + item(sources[3], item(picks, s)))
+            store(out, s * width, half + half)
+
+
+@inline
+def _kernel_values(shape: Shape, scratch: Array, s: int) -> Any:
+    form, _, degree, coef0, _ = shape
+    value = load(scratch, s * lanes(scratch))
+    if form == GAUSSIAN:
+        return exp2(value)
+    if form == CLOSENESS:
+        return value
+    value += coef0
+    if form == SIGMOID:
+        growth = exp2(minimum(value * _TWO_LOG2_E, 64))
+        return (growth - 1) / (growth + 1)
+    power = filled(scratch, 1)
+    while degree:
+        if degree & 1:
+            power *= value
+        value *= value
+        degree >>= 1
+    return power
+
+
+@hot
+def tile_loop(
+    tickets: Array,
+    shape: Shape,
+    targets: Rows,
+    workspace: Workspace,
+    sources: Rows,
+    picks: Array,
+    places: Array,
+    out: Array,
+) -> None:
+    """Row `places[s]` of `out` becomes the kernel of source `picks[s]` with every target."""
+    for _ in range(tickets[1]):
+        number = take_ticket(tickets)
+        if number >= tickets[1]:
+            break
+        first = number * lanes(out)
+        _open_panel(targets, workspace, first)
+        for start in range(0, len(picks), BATCH):
+            batch = picks[start : start + BATCH]
+            _compare(shape, targets, workspace, first, sources, batch)
+            for s in range(len(batch)):
+                offset = item(places, start + s) * out.shape[1] + first
+                store(out, offset, _kernel_values(shape, workspace[2], s))
+        _close_panel(targets, workspace, first)
+
+
+@hot
+def sum_loop(
+    tickets: Array,
+    shape: Shape,
+    targets: Rows,
+    workspace: Workspace,
+    sources: Rows,
+    picks: Array,
+    weights: tuple[Array, Array, Array],
+    out: Array,
+) -> None:
+    """Add weighted kernel values to `out`, float64 of shape (outputs, padded targets).
+
+    `weights` is CSR with a row for each pick, so that one kernel value serves many outputs. With
+    one output, only its values are read.
+    """
+    factors, outputs, starts = weights
+    scratch = workspace[2]
+    for _ in range(tickets[1]):
+        number = take_ticket(tickets)
+        if number >= tickets[1]:
+            break
+        first = number * lanes(scratch)
+        _open_panel(targets, workspace, first)
+        for start in range(0, len(picks), BATCH):
+            batch = picks[start : start + BATCH]
+            _compare(shape, targets, workspace, first, sources, batch)
+            if len(out) == 1:
+                for run in range(0, len(batch), _RUN):
+                    total = filled(scratch, 0)
+                    for s in range(run, min(run + _RUN, len(batch))):
+                        total += _kernel_values(shape, scratch, s) * item(factors, start + s)
+                    accumulate(out, first, total, 1)
+                continue
+            for s in range(len(batch)):
+                values = _kernel_values(shape, scratch, s)
+                for entry in range(item(starts, start + s), item(starts, start + s + 1)):
+                    offset = item(outputs, entry) * out.shape[1] + first
+                    accumulate(out, offset, values, item(factors, entry))
+        _close_panel(targets, workspace, first)

@@ -1,0 +1,76 @@
+"""The tile and the weighted sum, on the allowed threads and in slices that Ctrl-C can end."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array
+from reduce_svm.kernels import loops
+from reduce_svm.kernels.space import Points
+from reduce_svm.runtime.simd import aligned_empty
+from reduce_svm.runtime.threads import allowed_threads, check_stop, share
+
+# In multiply-adds, of which a core does about 10^11 a second.
+_WORTH_A_THREAD = 8e6
+_SLICE = 5e9
+
+
+def _run(loop: Callable[..., None], targets: Points, n_picks: int, *arguments: Any) -> None:
+    n_panels = targets.padded // targets.lanes
+    panel_cost = targets.lanes * max(1, n_picks) * targets.cost
+    threads = int(max(1, min(allowed_threads(), n_panels * panel_cost / _WORTH_A_THREAD)))
+    step = threads * max(1, int(_SLICE / panel_cost))
+    for first in range(0, n_panels, step):
+        check_stop()
+        tickets = np.array([first, min(first + step, n_panels)])
+        head = (tickets, targets.shape, targets.rows)
+        spare = [targets.workspace() for _ in range(threads)]
+        share(lambda head=head, spare=spare: loop(*head, spare.pop(), *arguments), threads)
+
+
+def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks: Array) -> None:
+    """Row `places[s]` of `out`, `targets.padded` wide, becomes k(sources[picks[s]], targets)."""
+    _run(loops.tile_loop, targets, len(picks), sources.rows, picks, places, out)
+
+
+def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
+    """Kernel values of shape (picks, `targets.padded`). The padding holds finite numbers."""
+    picks = np.arange(len(sources)) if picks is None else picks
+    out = aligned_empty(len(picks) * targets.padded, targets.space.dtype)
+    out = out.reshape(len(picks), targets.padded)
+    tile_into(out, np.arange(len(picks)), targets, sources, picks)
+    return out
+
+
+def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -> Array:
+    """For each target, the sum over s of weights[s] * k(sources[picks[s]], target), in float64."""
+    if targets.space.kernel.name == "linear" and not targets.space.sparse and len(picks) > 1:
+        total = weights @ sources.matrix.take(picks, axis=0)
+        sources = Points(sources.space, total[None].astype(sources.space.dtype))
+        picks, weights = np.zeros(1, np.int64), np.ones(1)
+    out = np.zeros((1, targets.padded))
+    _run(loops.sum_loop, targets, len(picks), sources.rows, picks, (weights, picks, picks), out)
+    return out[0, : len(targets)]
+
+
+class SharedWeights:
+    """A sparse (sources, outputs) matrix, laid out for `kernel_sums`."""
+
+    def __init__(self, weights: Any) -> None:
+        weights = sp.csr_array(weights)
+        self.n_outputs = weights.shape[1]
+        self.picks = np.flatnonzero(np.diff(weights.indptr))
+        starts = np.append(weights.indptr[self.picks], weights.nnz).astype(np.int64)
+        self.parts = (weights.data.astype(np.float64), weights.indices.astype(np.int64), starts)
+
+
+def kernel_sums(targets: Points, sources: Points, weights: SharedWeights) -> Array:
+    """Many weighted sums from one evaluation of each kernel value: shape (outputs, targets)."""
+    out = aligned_empty(weights.n_outputs * targets.padded, np.float64)
+    out = out.reshape(weights.n_outputs, targets.padded)
+    out[:] = 0
+    picks = weights.picks
+    _run(loops.sum_loop, targets, len(picks), sources.rows, picks, weights.parts, out)
+    return out[:, : len(targets)]

@@ -1,0 +1,119 @@
+"""How many cores the running task may use, and whether it should stop."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeVar
+
+from joblib import cpu_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Stopped(Exception):
+    """The task was told to stop; nobody waits for its result."""
+
+
+@dataclass(frozen=True)
+class _Allowance:
+    threads: int
+    should_stop: Callable[[], bool]
+
+
+@cache
+def _cores() -> int:
+    return cpu_count()  # respects affinity and container quotas
+
+
+@cache
+def _pool(threads: int, pid: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, thread_name_prefix="reduce-svm")
+
+
+def pool(threads: int) -> ThreadPoolExecutor:
+    """One pool for tasks and for the helpers of their loops, so that together they fit the cores."""
+    return _pool(threads, os.getpid())  # a forked child inherits the pool, but not its threads
+
+
+_allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
+
+
+def _current() -> _Allowance:
+    return _allowance.get() or _Allowance(_cores(), bool)
+
+
+def resolve_jobs(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`: None and -1 mean all cores, -2 all but one, and so on."""
+    if n_jobs is None:
+        return _cores()
+    return max(1, min(n_jobs, _cores()) if n_jobs > 0 else _cores() + 1 + n_jobs)
+
+
+@contextmanager
+def allow(threads: int, should_stop: Callable[[], bool] = bool) -> Iterator[None]:
+    """Set the threads and the stop signal of everything that this thread calls."""
+    token = _allowance.set(_Allowance(threads, should_stop))
+    try:
+        yield
+    finally:
+        _allowance.reset(token)
+
+
+def allowed_threads() -> int:
+    return _current().threads
+
+
+def check_stop() -> None:
+    """Call between slices of compiled work, which no signal can interrupt."""
+    if _current().should_stop():
+        raise Stopped
+
+
+def share(work: Callable[[], None], threads: int) -> None:
+    """Run `work` here and on idle helpers at once. The calls take their items from one queue.
+
+    The caller starts without waiting, so a helper that is slow to wake costs nothing.
+    """
+    helpers = [pool(allowed_threads()).submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+    for helper in started:
+        helper.result()
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply `function` on the allowed threads. A failure or Ctrl-C stops them all."""
+    outer = _current()
+    queue = list(enumerate(items))
+    threads = max(1, min(outer.threads, len(queue)))
+    pending = iter(queue)
+    results: dict[int, Result] = {}
+    errors: list[BaseException] = []
+    failed = threading.Event()
+
+    def work() -> None:
+        # Each call may still share its loops: helpers join in once they run out of items.
+        with allow(outer.threads, lambda: failed.is_set() or outer.should_stop()):
+            try:
+                for position, item in pending:
+                    check_stop()
+                    results[position] = function(item)
+            except BaseException as error:
+                errors.append(error)
+                failed.set()
+
+    try:
+        share(work, threads)
+    finally:
+        failed.set()
+    if errors:
+        raise errors[0]
+    return [results[position] for position in range(len(queue))]

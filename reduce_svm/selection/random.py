@@ -1,0 +1,25 @@
+"""Random selection, after Li, Cervantes and Yu (2012)."""
+
+from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.selection.source import CLASS_FLOOR, Source
+
+
+class RandomSelection(Selector):
+    """A random sample of each class. It takes no pass of its own.
+
+    Parameters
+    ----------
+    n_samples : int, optional
+        Rows to keep, in the classes' shares, with at least one of each class. By default
+        4 sqrt(n), and at least 2,048 rows of each class that has them.
+    """
+
+    def __init__(self, n_samples: int | None = None) -> None:
+        self.n_samples = n_samples
+
+    def sample_size(self, default: int) -> int:
+        return count_or(self.n_samples, "n_samples", default)
+
+    def select(self, source: Source) -> Selection:
+        floor = CLASS_FLOOR if self.n_samples is None else 1
+        return Selection(source.draw(self.sample_size(source.size), floor))

@@ -1,0 +1,93 @@
+"""What every recovery promises, and the bounded search that they share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.selection.selector import Selection
+from reduce_svm.selection.source import Source
+from reduce_svm.solver.model import PairwiseModel
+
+_CHUNK_VALUES = 1 << 20  # (row, pair) values held at once
+
+
+@dataclass(frozen=True)
+class FirstStage:
+    """`supports[i, j]` says whether representative i is a support vector of its j-th pair."""
+
+    selection: Selection
+    supports: Array
+    model: PairwiseModel
+
+
+@dataclass(frozen=True)
+class Found:
+    """Source rows, and a mask of shape (n, k - 1) of the pairs that want them.
+
+    When they are too many, those of lowest `rank` stay. `cut` is the lowest rank that went.
+    """
+
+    block: Block
+    member: Array
+    rank: Array
+    cut: float = np.inf
+
+    @classmethod
+    def among(cls, block: Block, member: Array, rank: Array) -> "Found":
+        return cls(block, member, rank).take(np.flatnonzero(member.any(axis=1)))
+
+    def take(self, index: Array) -> "Found":
+        return Found(self.block.take(index), self.member[index], self.rank[index], self.cut)
+
+    @classmethod
+    def join(cls, parts: Sequence["Found"], limit: int) -> "Found":
+        found = cls(
+            Block.join([part.block for part in parts]),
+            np.concatenate([part.member for part in parts]),
+            np.concatenate([part.rank for part in parts]),
+            min(part.cut for part in parts),
+        )
+        if len(found.rank) <= limit:
+            return found
+        order = np.argsort(found.rank, kind="stable")
+        kept = found.take(np.sort(order[:limit]))
+        return cls(kept.block, kept.member, kept.rank, min(found.cut, found.rank[order[limit]]))
+
+
+class Recovery(BaseEstimator):
+    """Brings back the source rows near stage 1's support vectors."""
+
+    def check_parameters(self) -> None:
+        """Raise before any work is done."""
+
+    def recover(self, source: Source, first: FirstStage, limit: int) -> Found:
+        """At most `limit` rows, in one pass."""
+        raise NotImplementedError
+
+
+def search(source: Source, name: str, find: Callable[[Block], Found], limit: int) -> Found:
+    """One pass that keeps what `find` finds in each block, up to `limit` rows."""
+    step = max(64, _CHUNK_VALUES // (len(source.counts) - 1))
+    summarise = partial(_search_block, find, step, limit)
+    return source.fold(name, summarise, partial(Found.join, limit=limit))
+
+
+def search_wanted(source: Source, wants: Callable[[Block], Array], limit: int) -> Found:
+    """The rows that some pair wants, or a uniform sample of them."""
+    return search(source, "recover", partial(_find_wanted, wants, source.seed), limit)
+
+
+def _search_block(find: Callable[[Block], Found], step: int, limit: int, block: Block) -> Found:
+    starts = range(0, len(block), step)
+    parts = [block] if len(starts) == 1 else (block.take(slice(i, i + step)) for i in starts)
+    return Found.join(list(map(find, parts)), limit)
+
+
+def _find_wanted(wants: Callable[[Block], Array], seed: int, block: Block) -> Found:
+    return Found.among(block, wants(block), random_keys(seed, block.rows))

@@ -1,0 +1,66 @@
+"""The whole training set, as selectors and recoveries see it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import Engine
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.passes import Summary, fold
+from reduce_svm.dataset.survey import lowest_per_class
+from reduce_svm.solver.pool import Problem
+
+CLASS_FLOOR = 2048  # a class this small costs less to solve whole than to reduce
+
+
+def default_size(n_rows: int) -> int:
+    """Representatives for a set of this size."""
+    return min(n_rows, max(2_000, math.ceil(4 * math.sqrt(n_rows))))
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows of positive weight, in blocks whose `y` holds class numbers from 0.
+
+    Attributes
+    ----------
+    counts : int array of shape (k,)
+        The rows of each class.
+    sample : Block
+        The rows of lowest random key, overall and in each class. Take from it with `draw`.
+    size : int
+        How many representatives suit this set, for a selector that was given no number.
+    """
+
+    engine: Engine
+    data: Dataset
+    problem: Problem
+    counts: Array
+    sample: Block
+    seed: int
+    size: int
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+    def draw(self, size: int, floor: int = 1) -> Block:
+        """`size` random rows, in the classes' shares; but `floor` of any class that has them."""
+        size, keys = min(size, self.n_rows), random_keys(self.seed, self.sample.rows)
+        quotas = np.diff(np.round(np.cumsum(self.counts) * (size / self.n_rows)), prepend=0)
+        quotas = np.maximum(quotas, floor).astype(np.intp)
+        return self.sample.take(np.flatnonzero(lowest_per_class(keys, self.sample.y, quotas)))
+
+    def fold(
+        self,
+        name: str,
+        summarise: Callable[[Block], Summary],
+        merge: Callable[[Sequence[Summary]], Summary],
+    ) -> Summary:
+        """One pass: summarise each block, wherever it is, and merge the summaries in a tree."""
+        return fold(self.engine, self.data, name, summarise, merge)

@@ -1,0 +1,1 @@
+"""Solvers that see the data only through kernel primitives."""

@@ -1,0 +1,62 @@
+"""The kernel matrix of a problem's rows, as the solver sees it. It is never formed."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.kernels.kernel import Kernel, overflow_error
+from reduce_svm.kernels.primitives import kernel_sum, tile
+from reduce_svm.kernels.space import Points, Space
+
+# Powers of ten of kernel values that leave room for the solver's products.
+_FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280
+
+
+@dataclass(frozen=True)
+class Gram:
+    """Rows `index` of `X`, embedded as `points`. No kernel value exceeds `ceiling`."""
+
+    X: Matrix
+    index: Array
+    points: Points
+    ceiling: float
+
+    @classmethod
+    def of(cls, kernel: Kernel, X: Matrix) -> Self:
+        space = Space.suited_to(kernel, X)
+        points = space.embed(X)
+        if (magnitude := points.log10_ceiling()) > _FLOAT32_RANGE or magnitude < -_FLOAT32_RANGE:
+            points = space.in_float64.embed(X)
+            if (magnitude := points.log10_ceiling()) > _FLOAT64_RANGE:
+                raise overflow_error(kernel)
+        return cls(X, np.arange(X.shape[0]), points, 10.0**magnitude)
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def in_float32(self) -> bool:
+        return self.points.space.dtype == np.float32
+
+    def take(self, rows: Array) -> "Gram":
+        return Gram(self.X, self.index[rows], self.points.take(rows), self.ceiling)
+
+    def precise(self, rows: Array) -> Points:
+        """These rows in float64, from the source's own digits."""
+        if not self.in_float32:
+            return self.points.take(rows)
+        return self.points.space.in_float64.embed(take_rows(self.X, self.index[rows]))
+
+    def to_float64(self) -> Self:
+        return replace(self, points=self.precise(np.arange(len(self))))
+
+    def square(self, rows: Array) -> Array:
+        chosen = self.points.take(rows)
+        return tile(chosen, chosen)
+
+    def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:
+        """K[rows, columns] @ values."""
+        targets = self.points if rows is None else self.points.take(rows)
+        return kernel_sum(targets, self.points, columns, values)

@@ -1,0 +1,128 @@
+"""A one-against-one kernel classifier, laid out as LIBSVM lays it out.
+
+Pairs (a, b) with a < b come in lexicographic order, and a positive decision votes for a. Anything
+that a row has once for each of its k - 1 pairs is a row of an (n, k - 1) array, whose columns are
+the other classes in order.
+"""
+
+from dataclasses import dataclass, fields
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.dataset.block import Block
+from reduce_svm.kernels.expansion import Expansion
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.primitives import SharedWeights
+from reduce_svm.runtime.jit import hot
+
+_CHUNK_VALUES = 1 << 20  # decision values held at once
+
+
+def other_classes(n_classes: int) -> Array:
+    """The rival class in each of a class's k - 1 columns."""
+    columns = np.arange(n_classes - 1)
+    return columns + (columns >= np.arange(n_classes)[:, None])
+
+
+@cache
+def pair_table(n_classes: int) -> tuple[Array, Array]:
+    """For each class and each of its k - 1 columns: the pair's number, and the class's sign in it."""
+    first, second = np.triu_indices(n_classes, 1)
+    numbers = np.empty((n_classes, n_classes - 1), np.intp)
+    numbers[first, second - 1] = numbers[second, first] = np.arange(len(first))
+    return numbers, np.sign(other_classes(n_classes) - np.arange(n_classes)[:, None]).astype(float)
+
+
+@dataclass(frozen=True)
+class PairwiseModel:
+    """Support vectors, sorted by class, with their signed coefficients and each pair's bias.
+
+    Attributes
+    ----------
+    support : Block
+    coef : array of shape (n_support, k - 1)
+    bias : array of shape (k (k - 1) / 2,)
+    precise : bool
+        Whether decisions need float64 to be well within the training tolerance.
+    """
+
+    kernel: Kernel
+    support: Block
+    coef: Array
+    bias: Array
+    precise: bool
+
+    @property
+    def n_classes(self) -> int:
+        return self.coef.shape[1] + 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What is cached is laid out for this machine's vectors.
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def weights(self) -> Any:
+        """The coefficients as a sparse matrix of shape (n_support, pairs)."""
+        row, column = np.nonzero(self.coef)
+        pair = pair_table(self.n_classes)[0][self.support.y[row], column]
+        return sp.csr_array((self.coef[row, column], (row, pair)), (len(self.coef), len(self.bias)))
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return Expansion(self.kernel, self.support.X, self.weights, self.precise)
+
+    @cached_property
+    def _class_weights(self) -> list[SharedWeights]:
+        """For each class, the weights of its own pairs."""
+        by_pair = sp.csc_array(self._expansion.weights)
+        return [SharedWeights(by_pair[:, pairs]) for pairs in pair_table(self.n_classes)[0]]
+
+    def decisions(self, X: Matrix) -> Array:
+        """Shape (n, pairs)."""
+        return (self._expansion(X) + self.bias[:, None]).T
+
+    def margins(self, block: Block) -> Array:
+        """Each row's y f(x) in each of its pairs: shape (n, k - 1)."""
+        pairs, signs = pair_table(self.n_classes)
+        if self.n_classes == 2:
+            return self.decisions(block.X) * signs[block.y]
+        margins = np.empty((len(block), self.n_classes - 1))
+        order = np.argsort(block.y, kind="stable")
+        for code, rows in enumerate(np.split(order, np.cumsum(np.bincount(block.y))[:-1])):
+            if len(rows):
+                sums = self._expansion(take_rows(block.X, rows), self._class_weights[code])
+                margins[rows] = (sums.T + self.bias[pairs[code]]) * signs[code]
+        return margins
+
+    def tally(self, X: Matrix) -> tuple[Array, Array]:
+        """Each class's votes, and the sum of its decision values: both of shape (n, k)."""
+        n, step = X.shape[0], max(256, _CHUNK_VALUES // len(self.bias))
+        totals = np.zeros((2, self.n_classes, n))
+        for start in range(0, n, step):
+            part = X if n <= step else X[start : start + step]
+            _tally(np.ascontiguousarray(self._expansion(part)), self.bias, start, *totals)
+        return totals[0].T, totals[1].T
+
+    def predict(self, X: Matrix) -> Array:
+        """The class with the most votes; the first on a tie."""
+        if self.n_classes == 2:
+            return (self.decisions(X)[:, 0] <= 0).astype(np.intp)
+        return self.tally(X)[0].argmax(axis=1)
+
+
+@hot
+def _tally(sums: Array, bias: Array, start: int, votes: Array, confidence: Array) -> None:
+    pair = 0
+    for a in range(len(votes)):
+        for b in range(a + 1, len(votes)):
+            for i in range(sums.shape[1]):
+                value, row = sums[pair, i] + bias[pair], np.uintp(start + i)
+                votes[a, row] += value > 0
+                votes[b, row] += value <= 0
+                confidence[a, row] += value
+                confidence[b, row] -= value
+            pair += 1

@@ -1,0 +1,102 @@
+"""Solving a pool: one dual problem for each pair of classes."""
+
+import math
+import time
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.threads import thread_map
+from reduce_svm.solver.dual import Solution, solve
+from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.pool import Pool, Problem
+
+
+def solve_pool(problem: Problem, pool: Pool, tol: float, seconds: float = math.inf) -> Pool:
+    """Solve the pending pairs. Those that the time does not suffice for stay pending."""
+    solve_rows = partial(
+        _solve_rows, Gram.of(problem.kernel, pool.block.X), tol, seconds + time.monotonic()
+    )
+    alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
+    edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
+    classes = np.transpose(np.triu_indices(pool.n_classes, 1))
+    bounds = problem.C * pool.block.weight
+    _, groups, copies = np.unique(pool.hashes, return_inverse=True, return_counts=True)
+    repeated = copies[groups] > 1
+
+    def solve_pair(pair: int) -> None:
+        a, b = classes[pair]
+        rows_a = edges[a] + np.flatnonzero(pool.member[edges[a] : edges[a + 1], b - 1])
+        rows_b = edges[b] + np.flatnonzero(pool.member[edges[b] : edges[b + 1], a])
+        rows, sizes = np.concatenate([rows_a, rows_b]), (len(rows_a), len(rows_b))
+        cells, sign = (rows, np.repeat((b - 1, a), sizes)), np.repeat((1.0, -1.0), sizes)
+        arrays = (rows, sign, bounds[rows], alpha[cells], residual[cells])
+        if repeated[rows].any():
+            solution = _solve_merged(solve_rows, groups[rows], *arrays)
+        else:
+            solution = solve_rows(*arrays)
+        alpha[cells], residual[cells] = np.abs(solution.coef), solution.residual
+        pairs[pair] = (
+            solution.bias,
+            solution.top,
+            solution.bottom,
+            max(pairs[pair]["rounding"], solution.rounding),
+            pairs[pair]["steps"] + solution.steps,
+            solution.status == "paused",
+            solution.status == "stalled",
+        )
+
+    thread_map(solve_pair, np.flatnonzero(pairs["pending"]))
+    return replace(pool, alpha=alpha, residual=residual, pairs=pairs)
+
+
+def _solve_rows(
+    gram: Gram,
+    tol: float,
+    deadline: float,
+    rows: Array,
+    sign: Array,
+    bound: Array,
+    alpha: Array,
+    residual: Array,
+) -> Solution:
+    lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
+    gram = gram if len(rows) == len(gram) else gram.take(rows)
+    return solve(gram, sign, lower, upper, tol, sign * alpha, residual, deadline)
+
+
+def _solve_merged(
+    solve_rows: partial[Solution],
+    groups: Array,
+    rows: Array,
+    sign: Array,
+    bound: Array,
+    alpha: Array,
+    residual: Array,
+) -> Solution:
+    """Copies of a row become one heavier row, since SMO only crawls among them."""
+    leader = np.empty(groups.max() + 1, np.intp)
+    leader[groups[::-1]] = np.arange(len(groups))[::-1]
+    leads = leader[groups] == np.arange(len(groups))
+    group = (np.cumsum(leads) - 1)[leader[groups]]
+    capacity, total = np.bincount(group, bound), np.bincount(group, alpha)
+    known, has_residual = np.full(len(total), np.nan), ~np.isnan(residual)
+    known[group[has_residual]] = residual[has_residual]
+    solution = solve_rows(rows[leads], sign[leads], capacity, total, known)
+
+    total = np.abs(solution.coef)
+    alpha = np.where((total == capacity)[group], bound, 0.0)
+    _fill_in_turn(total * (total < capacity), group, bound, alpha)
+    return replace(solution, coef=sign * alpha, residual=solution.residual[group])
+
+
+@hot
+def _fill_in_turn(left: Array, group: Array, bound: Array, alpha: Array) -> None:
+    """Fill each group's rows to their bounds in turn, so that few become support vectors."""
+    for row in range(len(group)):
+        share = min(bound[row], left[group[row]])
+        alpha[row] += share
+        left[group[row]] -= share

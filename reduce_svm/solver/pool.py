@@ -1,0 +1,128 @@
+"""The rows that reach the solver, and their multipliers in each class pair."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.hashing import row_hashes
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.solver.model import PairwiseModel, pair_table
+
+PAIR_STATE = np.dtype(
+    [(name, float) for name in ("bias", "top", "bottom", "rounding")]
+    + [("steps", np.int64), ("pending", bool), ("stalled", bool)]
+)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is being solved, with every parameter resolved. A row's bound is C times its weight."""
+
+    kernel: Kernel
+    C: float
+    tol: float
+    n_classes: int
+
+
+def pool_order(block: Block) -> Array:
+    return np.argsort((block.y.astype(np.int64) << 48) + block.rows, kind="stable")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Rows sorted by class, then by source row number.
+
+    Attributes
+    ----------
+    hashes : uint64 array of shape (n,)
+    member : bool array of shape (n, k - 1)
+        The pairs in which a row takes part.
+    alpha : array of shape (n, k - 1)
+    residual : array of shape (n, k - 1)
+        The solver's, or NaN where it has none.
+    pairs : array of `PAIR_STATE`, one for each pair
+        `pending` marks a pair that has changed since it was solved.
+    """
+
+    block: Block
+    hashes: Array
+    member: Array
+    alpha: Array
+    residual: Array
+    pairs: Array
+
+    @classmethod
+    def of(cls, block: Block, n_classes: int, member: Array | None = None) -> Self:
+        order = pool_order(block)
+        block, shape = block.take(order), (len(block), n_classes - 1)
+        member = np.ones(shape, bool) if member is None else member[order]
+        pairs = np.zeros(math.comb(n_classes, 2), PAIR_STATE)
+        pairs["pending"] = True
+        hashes = row_hashes(block.X, block.y)
+        return cls(block, hashes, member, np.zeros(shape), np.full(shape, np.nan), pairs)
+
+    def __len__(self) -> int:
+        return len(self.block)
+
+    @property
+    def n_classes(self) -> int:
+        return self.member.shape[1] + 1
+
+    @property
+    def n_support(self) -> int:
+        return np.count_nonzero(self.alpha.any(axis=1))
+
+    def take(self, index: Array) -> Self:
+        arrays = (self.hashes, self.member, self.alpha, self.residual)
+        return type(self)(self.block.take(index), *(a.take(index, 0) for a in arrays), self.pairs)
+
+    def with_rows(self, block: Block, member: Array) -> Self:
+        """These source rows too, in these pairs. The solution so far becomes the warm start."""
+        if not len(block):
+            return self
+        new, pairs = self.of(block, self.n_classes, member), self.pairs.copy()
+        row, column = np.nonzero(member)
+        pairs["pending"][pair_table(self.n_classes)[0][block.y[row], column]] = True
+        both = type(self)(
+            Block.join([self.block, new.block]),
+            *(
+                np.concatenate([getattr(self, name), getattr(new, name)])
+                for name in ("hashes", "member", "alpha", "residual")
+            ),
+            pairs,
+        )
+        # The sort is stable, so of two copies of a row the one with the multipliers comes first.
+        order = pool_order(both.block)
+        again = np.flatnonzero(np.diff(both.block.rows[order]) == 0) + 1
+        both.member[order[again - 1]] |= both.member[order[again]]
+        return both.take(np.delete(order, again))
+
+    def trimmed(self, size: int) -> Self:
+        """Without the rows farthest from any margin, to leave `size` rows or all support vectors."""
+        if len(self) <= size:
+            return self
+        pairs, signs = (table[self.block.y] for table in pair_table(self.n_classes))
+        excess = np.where(self.member, signs * (self.pairs["bias"][pairs] - self.residual), np.inf)
+        priority = np.where(self.alpha.any(axis=1), -np.inf, excess.min(axis=1))
+        return self.take(np.sort(np.argsort(priority)[: max(size, self.n_support)]))
+
+    def support_only(self) -> Self:
+        """The source rows among the support vectors, in the pairs that they support."""
+        pool = self.take(np.flatnonzero(self.alpha.any(axis=1) & (self.block.rows >= 0)))
+        member = pool.alpha > 0
+        intact = len(pool) == self.n_support
+        pairs = self.pairs.copy()
+        pairs["pending"] = True
+        residual = np.where(member & intact, pool.residual, np.nan)
+        return replace(pool, member=member, residual=residual, pairs=pairs)
+
+    def model(self, problem: Problem) -> PairwiseModel:
+        rows = np.flatnonzero(self.alpha.any(axis=1))
+        support = self.block.take(rows)
+        coef = self.alpha[rows] * pair_table(self.n_classes)[1][support.y]
+        precise = bool(self.pairs["rounding"].max() > problem.tol / 2)
+        return PairwiseModel(problem.kernel, support, coef, self.pairs["bias"].copy(), precise)

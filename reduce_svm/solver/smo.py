@@ -1,0 +1,187 @@
+"""The compiled steps of the dual solver: choosing a working set, and SMO inside it.
+
+A variable can *rise* below its upper bound and *fall* above its lower one. The point is optimal
+when no residual that can rise exceeds one that can fall; the largest excess is the KKT gap.
+"""
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.runtime.jit import hot, jit, summing
+from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
+
+_FLAT = 1e-12  # the least curvature of a step, as in LIBSVM
+
+
+@jit
+def _stripe_extremes(
+    coef: Array, residual: Array, lower: Array, upper: Array, barred: Array, stripes: int
+) -> tuple[Array, Array]:
+    """In each stripe of rows, the highest riser and the lowest faller: residuals, then rows.
+
+    Row i lies in stripe i % stripes, so that the stripes fill the lanes of a vector.
+    """
+    values, rows = np.empty((2, stripes)), np.empty((2, stripes), np.int64)
+    high, low, riser, faller = values[0], values[1], rows[0], rows[1]
+    for s in range(stripes):
+        high[s], low[s], riser[s], faller[s] = -np.inf, np.inf, -1, -1
+    for first in range(0, len(coef), stripes):
+        count = min(stripes, len(coef) - first)
+        for s in range(count):
+            i = first + s
+            better = (item(coef, i) < item(upper, i)) & (item(residual, i) > high[s])
+            if better & (item(barred, i) == 0):
+                high[s], riser[s] = item(residual, i), i
+        for s in range(count):
+            i = first + s
+            better = (item(coef, i) > item(lower, i)) & (item(residual, i) < low[s])
+            if better & (item(barred, i) == 0):
+                low[s], faller[s] = item(residual, i), i
+    return values, rows
+
+
+@hot
+def extremes(coef: Array, residual: Array, lower: Array, upper: Array) -> tuple[float, float]:
+    """The highest residual that can rise, and the lowest that can fall."""
+    top, bottom = -np.inf, np.inf
+    for i in range(len(coef)):
+        top = max(top, residual[i] if coef[i] < upper[i] else -np.inf)
+        bottom = min(bottom, residual[i] if coef[i] > lower[i] else np.inf)
+    return top, bottom
+
+
+@jit
+def choose_working_set(
+    coef: Array, residual: Array, lower: Array, upper: Array, previous: Array, size: int
+) -> tuple[Array, float, float]:
+    """Fresh violators from both ends, then half of the last set, free rows first; and `extremes`.
+
+    Taking the worst of each stripe of rows needs no sort, and includes the worst of all.
+    """
+    taken, kept = np.zeros(len(coef), np.uint8), np.empty(size, np.int64)
+    n_kept, top, bottom = 0, -np.inf, np.inf
+    for want_free in (True, False):
+        for i in previous:
+            if n_kept < size // 2 and (lower[i] < coef[i] < upper[i]) == want_free:
+                kept[n_kept], taken[i] = i, 1
+                n_kept += 1
+                top = max(top, residual[i] if coef[i] < upper[i] else -np.inf)
+                bottom = min(bottom, residual[i] if coef[i] > lower[i] else np.inf)
+    values, rows = _stripe_extremes(coef, residual, lower, upper, taken, (size - n_kept) // 2)
+    chosen, count = np.empty(size, np.int64), 0
+    for s in range(rows.shape[1]):
+        top, bottom = max(top, values[0, s]), min(bottom, values[1, s])
+        for pick in (rows[0, s], rows[1, s]):
+            if pick >= 0 and not taken[pick]:
+                chosen[count], taken[pick] = pick, 1
+                count += 1
+    for k in range(n_kept):
+        chosen[count + k] = kept[k]
+    return chosen[: count + n_kept], top, bottom
+
+
+@summing
+def centre_and_norm(
+    coef: Array, residual: Array, lower: Array, upper: Array
+) -> tuple[float, float]:
+    """The mean residual of the free variables (NaN without any), and the norm of `coef`."""
+    total = count = squares = 0.0
+    for i in range(len(coef)):
+        free = (lower[i] < coef[i]) & (coef[i] < upper[i])
+        total += residual[i] if free else 0.0
+        count += free
+        squares += coef[i] * coef[i]
+    return total / count, np.sqrt(squares)
+
+
+@hot
+def mark_contenders(
+    coef: Array, residual: Array, lower: Array, upper: Array, low: float, high: float, out: Array
+) -> int:
+    """Mark and count the rows that can rise from above `low`, or fall from below `high`."""
+    count = 0
+    for i in range(len(coef)):
+        rises = (coef[i] < upper[i]) & (residual[i] > low)
+        out[i] = rises | ((coef[i] > lower[i]) & (residual[i] < high))
+        count += out[i]
+    return count
+
+
+@jit
+def optimise(
+    square: Array,
+    rows: Array,
+    coef: Array,
+    residual: Array,
+    lower: Array,
+    upper: Array,
+    tol: float,
+    reduction: float,
+    max_steps: int,
+) -> tuple[Array, Array, int]:
+    """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose kernel tile is `square`.
+
+    Stops at a gap of `tol`, or `reduction` times the gap on entry. Updates `coef`, and returns
+    the rows that changed, their changes and the number of steps.
+    """
+    q, padded = square.shape
+    width = lanes(square)
+    barred = np.finfo(square.dtype).max / 4  # finite, because a tagged infinity would be NaN
+    memory = np.zeros(4 * padded + width, square.dtype)
+    aligned = memory[-np.intp(memory.ctypes.data) % 64 // memory.itemsize :]
+    r, diagonal = aligned[:padded], aligned[padded : 2 * padded]
+    no_rise, no_fall = aligned[2 * padded : 3 * padded], aligned[3 * padded : 4 * padded]
+    local = np.empty((4, q))
+    value, start, low, high = local[0], local[1], local[2], local[3]
+    for k in range(q):
+        row = rows[k]
+        value[k], start[k], low[k], high[k] = coef[row], residual[row], lower[row], upper[row]
+    top, bottom = extremes(value, start, low, high)
+    middle = (top + bottom) / 2  # residuals near zero keep their digits in float32
+    for k in range(padded):
+        no_rise[k] = 0 if k < q and value[k] < high[k] else barred
+        no_fall[k] = 0 if k < q and value[k] > low[k] else barred
+        if k < q:
+            r[k], diagonal[k] = start[k] - middle, square[k, k]
+    goal = max(tol, reduction * (top - bottom))
+
+    steps, i, j, step = 0, 0, 0, 0.0
+    while steps < max_steps and top - bottom > goal:
+        highest = filled(square, -barred)
+        for k in range(0, padded, width):
+            change = load(square, i * padded + k) - load(square, j * padded + k)
+            updated = load(r, k) - change * step
+            store(r, k, updated)
+            highest = maximum(highest, tagged(updated - load(no_rise, k), k))
+        i = largest_tag(highest)
+
+        best = widest = filled(square, -barred)
+        for k in range(0, padded, width):
+            excess = maximum(item(r, i) - load(r, k) - load(no_fall, k), 0)
+            cross = load(square, i * padded + k)
+            curvature = maximum(item(diagonal, i) + load(diagonal, k) - 2 * cross, _FLAT)
+            best = maximum(best, tagged(excess * excess / curvature, k))
+            widest = maximum(widest, tagged(excess, k))
+        j, far = largest_tag(best), largest_tag(widest)
+        if no_rise[i] or no_fall[far] or r[i] - r[far] <= goal:
+            break
+        if no_fall[j] or r[j] >= r[i]:  # the gains overflowed or underflowed
+            j = far
+
+        bend = np.float64(diagonal[i]) + diagonal[j] - 2 * np.float64(square[i, j])
+        room_i, room_j = high[i] - value[i], value[j] - low[j]
+        step = min((np.float64(r[i]) - r[j]) / max(bend, _FLAT), room_i, room_j)
+        value[i] = high[i] if step == room_i else value[i] + step
+        value[j] = low[j] if step == room_j else value[j] - step
+        for k in (i, j):
+            no_rise[k] = 0 if value[k] < high[k] else barred
+            no_fall[k] = 0 if value[k] > low[k] else barred
+        steps += 1
+
+    changed, changes, count = np.empty(q, np.int64), np.empty(q), 0
+    for k in range(q):
+        if value[k] != coef[rows[k]]:
+            changed[count], changes[count] = rows[k], value[k] - coef[rows[k]]
+            coef[rows[k]] = value[k]
+            count += 1
+    return changed[:count], changes[:count], steps

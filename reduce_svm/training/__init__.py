@@ -1,0 +1,1 @@
+"""The stages of a fit, from the first pass to the proof."""
