@@ -19,9 +19,10 @@ _HOMES = {
     "read": "dataset.readers",
     "save": "persistence.model_file",
 }
-__all__ = list(_HOMES)
+__all__ = [*_HOMES, "synthetic"]
 
 if TYPE_CHECKING:
+    from reduce_svm import synthetic as synthetic
     from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.dataset.readers import read as read
     from reduce_svm.estimators.svc import TwoStageSVC as TwoStageSVC
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "synthetic":
+        return import_module(f"{__name__}.synthetic")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

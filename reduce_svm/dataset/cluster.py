@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 import dask.config
 import distributed
@@ -69,7 +70,7 @@ class ClusterEngine(Engine):
         self.client, self._n_jobs = client, n_jobs
         self.workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
         self.slots = max(1, sum(worker["nthreads"] for worker in self.workers))
-        self._placed: list[Any] = []
+        self._submitted: WeakSet[Any] = WeakSet()
 
     @property
     def memory(self) -> int:
@@ -78,9 +79,11 @@ class ClusterEngine(Engine):
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         return _WorkerRunner(self._n_jobs, alone=n_tasks <= len(self.workers))
 
-    def _submit(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def _submit(self, name: str, function: Callable[[], Any]) -> Any:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            return self.client.submit(function, *arguments, key=f"{name}-{uuid.uuid4().hex}")
+            future = self.client.submit(function, key=f"{name}-{uuid.uuid4().hex}")
+        self._submitted.add(future)
+        return future
 
     def share(self, value: Any) -> Any:
         return self._submit("model", partial(_same, value))
@@ -88,38 +91,36 @@ class ClusterEngine(Engine):
     def place(self, data: Dataset) -> Dataset:
         if not isinstance(data.pieces[0], HeldPiece):
             return data
-        self._placed = [self._submit("rows", partial(_same, piece)) for piece in data.pieces]
-        return replace(data, pieces=tuple(self._placed))
+        placed = tuple(self._submit("rows", partial(_same, piece)) for piece in data.pieces)
+        return replace(data, pieces=placed)
 
     def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
         # Watching a task through a tiny dependent lets the cluster release its result.
         group = f"progress-{uuid.uuid4().hex}"
         marks = {(group, i): Task((group, i), _nothing, TaskRef(k)) for i, k in enumerate(watch)}
         futures = self.client.get({**graph, **marks}, [*keys, *marks], sync=False)
-        try:
-            return self._wait(futures[: len(keys)], futures[len(keys) :])
-        except BaseException:
-            self.client.cancel(futures)
-            raise
+        return self._wait(futures[: len(keys)], futures[len(keys) :])
 
     def _wait(self, results: list[Any], marks: Sequence[Any] = ()) -> list[Any]:
-        for future in results:
-            while not future.done():
-                if time.monotonic() > self.deadline:
-                    raise Stopped
-                with suppress(TimeoutError):
-                    distributed.wait(future, timeout=_POLL_SECONDS)
-                if marks:
-                    self.report(sum(mark.done() for mark in marks), len(marks))
-        return self.client.gather(results)
-
-    def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
-        future = self._submit(name, partial(self.runner(1), function, *arguments))
         try:
-            return self._wait([future])[0]
+            for future in results:
+                while not future.done():
+                    if time.monotonic() > self.deadline:
+                        raise Stopped
+                    with suppress(TimeoutError):
+                        distributed.wait(future, timeout=_POLL_SECONDS)
+                    if marks:
+                        self.report(sum(mark.done() for mark in marks), len(marks))
+            return self.client.gather(results)
         except BaseException:
-            future.cancel()
+            self.client.cancel([*results, *marks])
             raise
+
+    def call_each(
+        self, name: str, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
+    ) -> list[Result]:
+        run = self.runner(len(calls))
+        return self._wait([self._submit(name, partial(run, function, *call)) for call in calls])
 
     def scratch_folder(self) -> str:
         name = f"reduce-svm-{uuid.uuid4().hex}"
@@ -129,5 +130,5 @@ class ClusterEngine(Engine):
 
     def close(self) -> None:
         with suppress(OSError):  # a lost scheduler must not hide the error that reported it
-            self.client.cancel(self._placed)
+            self.client.cancel(list(self._submitted))
             super().close()

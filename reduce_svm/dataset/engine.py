@@ -47,7 +47,6 @@ class Engine:
     def __init__(self, n_jobs: int | None) -> None:
         self.slots = resolve_jobs(n_jobs)
         self.block_bytes = DEFAULT_BLOCK_BYTES
-        self.n_passes = 0
         self.deadline = math.inf  # on `time.monotonic`; a pass that outlasts it raises `Stopped`
         self._cleanup = ExitStack()
         self._stopped = threading.Event()
@@ -85,7 +84,13 @@ class Engine:
 
     def call(self, name: str, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run one task on all the threads of one machine."""
-        return self.runner(1)(function, *arguments)
+        return self.call_each(name, function, [arguments])[0]
+
+    def call_each(
+        self, name: str, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
+    ) -> list[Result]:
+        """Run a task for each tuple of arguments; on a cluster, side by side."""
+        return [self.runner(1)(function, *arguments) for arguments in calls]
 
     def report(self, done: int, total: int) -> None:
         emit(PassProgress(done, total))

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
@@ -120,7 +121,6 @@ def fold(
         keys = [(group, len(graph) + number) for number in range(len(parts))]
         for key, part in zip(keys, parts, strict=True):
             graph[key] = Task(key, _Fold.combine, folding, *map(TaskRef, part))
-    engine.n_passes += 1
     (summary,) = engine.compute(graph, keys, watch=list(leaves))
     if summary is None:
         raise ValueError("The data has no rows.")
@@ -132,8 +132,19 @@ def map_pieces(
 ) -> list[Result]:
     """Each piece's result, from its blocks. The results must be small."""
     tasks = _piece_tasks(engine, data, name, engine.share(consumer), range(len(data.pieces)))
-    engine.n_passes += 1
     return engine.compute({**data.graph, **tasks}, list(tasks), watch=list(tasks))
+
+
+def first_block(engine: Engine, data: Dataset, function: Callable[[Block], Result]) -> Result:
+    """`function` of the first block of data whose lengths are known. Reads no more."""
+    number = int(np.flatnonzero(np.array(data.lengths))[0])
+    consumer = engine.share(partial(_of_first, function))
+    tasks = _piece_tasks(engine, data, "peek", consumer, range(number, number + 1))
+    return engine.compute({**data.graph, **tasks}, list(tasks))[0]
+
+
+def _of_first(function: Callable[[Block], Result], blocks: Iterator[Block]) -> Result:
+    return function(next(blocks))
 
 
 @dataclass(frozen=True)

@@ -89,11 +89,12 @@ def settings_of(estimator: Any) -> Settings:
         selector=_part("selector", e.selector, Selector, RandomSelection()),
         recovery=_part("recovery", e.recovery, Recovery, MarginRecovery()),
         finish=check_choice("finish", e.finish, ("auto", "exact", "budget", "none")),
-        max_support=_whole("max_support", e.max_support, 2),
+        max_support=None if e.max_support is None else _whole("max_support", e.max_support, 2),
         memory_limit=None if e.memory_limit is None else _bytes(e.memory_limit),
         max_time=None if e.max_time is None else _real("max_time", e.max_time),
         checkpoint=None if e.checkpoint is None else os.fspath(e.checkpoint),
         seed=_seed(e.random_state),
+        seed_was_drawn=not isinstance(e.random_state, Integral | None),
         n_jobs=check_jobs(e.n_jobs),
     )
     settings.selector.sample_size(1)

@@ -45,8 +45,8 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         "exact" checks every row and refits until nothing is missing. "budget" fits a model on
         `max_support` centres to every row, in linear time. "none" stops after stage 2. "auto" is
         exact where that is affordable. `report_` says which one ran.
-    max_support : int, default=2000
-        The centres of a budget model.
+    max_support : int, optional
+        The centres of a budget model. By default 2,000, or fewer if `memory_limit` requires.
     memory_limit : int or str, optional
         The host memory that the fit may add, over all processes, such as "2GB". By default, half
         of the machine's, or of the workers'.
@@ -88,7 +88,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         selector: Selector | None = None,
         recovery: Recovery | None = None,
         finish: str = "auto",
-        max_support: int = 2000,
+        max_support: int | None = None,
         memory_limit: int | str | None = None,
         max_time: float | None = None,
         checkpoint: Any = None,
@@ -160,7 +160,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         k, ovo = len(self.classes_), self.decision_function_shape == "ovo"
         empty = np.empty(0 if k == 2 else (0, k * (k - 1) // 2 if ovo else k))
-        return self._apply(X, partial(_decide, self._model, ovo), empty)
+        return self._apply(X, self.block_decider(), empty)
 
     def predict(self, X: Any) -> Any:
         """Each row's class. A Dask array for lazy input."""
@@ -177,6 +177,10 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         self._check_decision_parameters()
         return partial(_predict, self._model, self.classes_, self.break_ties)
+
+    def block_decider(self) -> Callable[[Block], Array]:
+        """`decision_function` for one matched block, likewise."""
+        return partial(_decide, self._fitted, self.decision_function_shape == "ovo")
 
     def _apply(self, X: Any, function: Callable[[Block], Array], empty: Array) -> Any:
         data, n_jobs = matched(self, X), check_jobs(self.n_jobs)

@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.passes import Summary
 from reduce_svm.selection.selector import Selection
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 
-_CHUNK_VALUES = 1 << 20  # (row, pair) values held at once
+_CHUNK_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,8 @@ class Recovery(BaseEstimator):
 
 def search(source: Source, name: str, find: Callable[[Block], Found], limit: int) -> Found:
     """One pass that keeps what `find` finds in each block, up to `limit` rows."""
-    step = max(64, _CHUNK_VALUES // (len(source.counts) - 1))
-    summarise = partial(_search_block, find, step, limit)
-    return source.fold(name, summarise, partial(Found.join, limit=limit))
+    join = partial(Found.join, limit=limit)
+    return source.fold(name, partial(in_chunks, find, join, len(source.counts)), join)
 
 
 def search_wanted(source: Source, wants: Callable[[Block], Array], limit: int) -> Found:
@@ -83,10 +83,17 @@ def search_wanted(source: Source, wants: Callable[[Block], Array], limit: int) -
     return search(source, "recover", partial(_find_wanted, wants, source.seed), limit)
 
 
-def _search_block(find: Callable[[Block], Found], step: int, limit: int, block: Block) -> Found:
+def in_chunks(
+    summarise: Callable[[Block], Summary],
+    merge: Callable[[Sequence[Summary]], Summary],
+    n_classes: int,
+    block: Block,
+) -> Summary:
+    """A block's summary, from chunks small enough to hold a value for each row and pair."""
+    step = max(64, _CHUNK_VALUES // (n_classes - 1))
     starts = range(0, len(block), step)
     parts = [block] if len(starts) == 1 else (block.take(slice(i, i + step)) for i in starts)
-    return Found.join(list(map(find, parts)), limit)
+    return merge(list(map(summarise, parts)))
 
 
 def _find_wanted(wants: Callable[[Block], Array], seed: int, block: Block) -> Found:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.passes import Summary, fold
 from reduce_svm.dataset.survey import lowest_per_class
 from reduce_svm.solver.pool import Problem
@@ -44,6 +45,7 @@ class Source:
     sample: Block
     seed: int
     size: int
+    on_pass: Callable[[], None] = lambda: None
 
     @property
     def n_rows(self) -> int:
@@ -63,4 +65,11 @@ class Source:
         merge: Callable[[Sequence[Summary]], Summary],
     ) -> Summary:
         """One pass: summarise each block, wherever it is, and merge the summaries in a tree."""
+        self.on_pass()
         return fold(self.engine, self.data, name, summarise, merge)
+
+    def part(self, block: Block) -> "Source":
+        """Some rows that are in memory, as a source. They are numbered anew."""
+        data = self.engine.place(as_dataset(block.X, block.y, block.weight))
+        counts = np.bincount(block.y, minlength=len(self.counts))
+        return replace(self, data=data, counts=counts, on_pass=lambda: None)

@@ -17,6 +17,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.primitives import SharedWeights
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.jit import hot
 
 _CHUNK_VALUES = 1 << 20  # decision values held at once
@@ -74,6 +75,11 @@ class PairwiseModel:
     @cached_property
     def _expansion(self) -> Expansion:
         return Expansion(self.kernel, self.support.X, self.weights, self.precise)
+
+    @cached_property
+    def embedded_support(self) -> Points:
+        dtype = np.float64 if self.precise else np.float32
+        return Space.suited_to(self.kernel, self.support.X, dtype).embed(self.support.X)
 
     @cached_property
     def _class_weights(self) -> list[SharedWeights]:

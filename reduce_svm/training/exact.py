@@ -14,7 +14,6 @@ import os
 
 LOOSE_TOL = float(os.environ.get("LOOSE", 0.05))  # for a model that only guides the choice of rows
 _GROWTH = 4
-_FIRST_GROWTH_ROWS = 50_000
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 
 _STALLED = (
@@ -61,7 +60,7 @@ def _grow(run: Run, source: Source, pool: Pool, found: Found) -> Pool:
 
 
 def finish_none(run: Run, source: Source, pool: Pool) -> Outcome:
-    pool = run.solve("stage 2", source.problem, pool, source.problem.tol)
+    pool = run.solve("stage 2", source.problem, pool, source.problem.tol, run.checkpoint.save_pool)
     stalled = bool(pool.pairs["stalled"].any())
     note = (
         _STALLED if stalled else 'finish="none" leaves the rows that were not recovered unchecked.'
@@ -72,7 +71,7 @@ def finish_none(run: Run, source: Source, pool: Pool) -> Outcome:
 def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     """Check and refit until a check brings no row that moves the solution."""
     problem, capacity = source.problem, pool_capacity(run, source)
-    pool = run.solve("stage 2", problem, pool, problem.tol)
+    pool = run.solve("stage 2", problem, pool, problem.tol, run.checkpoint.save_pool)
     for round_ in itertools.count(1):
         model = pool.model(problem)
         run.offer(model, "none")
@@ -89,7 +88,9 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
         steps, kept = pool.pairs["steps"].sum(), pool.trimmed(capacity - len(found.block))
         grown = kept.with_rows(found.block, found.member)
         if len(found.block):
-            grown = run.solve(f"refit {round_}", problem, grown, problem.tol)
+            grown = run.solve(
+                f"refit {round_}", problem, grown, problem.tol, run.checkpoint.save_pool
+            )
         if grown.pairs["steps"].sum() == steps and not grown.pairs["stalled"].any():
             for name, wider in (("top", np.maximum), ("bottom", np.minimum)):
                 grown.pairs[name] = wider(grown.pairs[name], pool.pairs[name])

@@ -1,5 +1,6 @@
 """How `memory_limit` is shared out."""
 
+import math
 from dataclasses import dataclass
 
 from dask.utils import format_bytes
@@ -51,6 +52,14 @@ class MemoryPlan:
 
     def pool_rows(self, row_bytes: float, n_classes: int) -> int:
         return int(self.solver_bytes / self.pool_row_bytes(row_bytes, n_classes))
+
+    def budget_bytes(self, n_centres: int, n_classes: int) -> float:
+        """The pairs' kernel matrices, their factors, and the curvatures on their way."""
+        entries = n_centres**2 * (1 if n_classes == 2 else 2)
+        return 8 * entries * (5 if self.copies == 1 else 5 + 3 * min(self.slots, 4))
+
+    def affordable_centres(self, most: int, n_classes: int) -> int:
+        return min(most, math.isqrt(int(self.solver_bytes / self.budget_bytes(1, n_classes))))
 
     def require_solver(self, needed: float, what: str, remedy: str) -> None:
         self.require(needed, _POOL_SHARE, what, remedy)

@@ -11,18 +11,17 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, Survey, encoded, recode, survey
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.selection.source import CLASS_FLOOR, Source, default_size
+from reduce_svm.selection.source import CLASS_FLOOR, Source
 from reduce_svm.solver.pool import Problem
 from reduce_svm.training.run import Run
 from reduce_svm.training.settings import Settings
-
-# A share of the keys this much larger holds every class's quota, but for a chance below 1e-20.
-_SPARE = 1.3
+from reduce_svm.training.sizes import Sizes, plan_sizes
 
 
 @dataclass(frozen=True)
 class Prepared:
     source: Source
+    sizes: Sizes
     classes: Array
     class_weight: Array
 
@@ -30,6 +29,7 @@ class Prepared:
 def count(run: Run, data: Dataset) -> Dataset:
     if data.lengths is None or data.n_features is None:
         with run.stage("count", 0) as counts:
+            run.count_pass()
             data = counted(run.engine, data)
             counts.rows_in = data.n_rows or 0
     if not data.n_rows or not data.n_features:
@@ -39,10 +39,10 @@ def count(run: Run, data: Dataset) -> Dataset:
 
 def prepare(run: Run, data: Dataset) -> Prepared:
     settings, n_rows = run.settings, data.n_rows or 0
-    size = default_size(n_rows)
-    share = _SPARE * settings.selector.sample_size(size) / n_rows
-    plan = SamplePlan(settings.seed, share, CLASS_FLOOR, run.memory.sample_bytes)
+    seed, sizes = run.checkpoint.seed(settings.seed), plan_sizes(run, data)
+    plan = SamplePlan(seed, sizes.keys_of_unseen[1], CLASS_FLOOR, run.memory.sample_bytes)
     with run.stage("survey", n_rows) as counts:
+        run.count_pass()
         found = survey(run.engine, data, plan)
         counts.rows_out = len(found.sample)
 
@@ -57,10 +57,11 @@ def prepare(run: Run, data: Dataset) -> Prepared:
         problem,
         found.weighted_counts[present],
         recode(found.sample, found.sample.y, codes, class_weight),
-        settings.seed,
-        size,
+        seed,
+        sizes.representatives,
+        run.count_pass,
     )
-    return Prepared(source, found.labels[present], class_weight[present])
+    return Prepared(source, sizes, found.labels[present], class_weight[present])
 
 
 def _class_weight(settings: Settings, found: Survey) -> Array:
@@ -89,7 +90,8 @@ def _kernel(settings: Settings, found: Survey, data: Dataset) -> Kernel:
     assert data.n_features is not None
     gamma = settings.gamma
     if gamma == "scale":
-        gamma = 1 / (data.n_features * found.variance) if found.variance else 1.0
+        # Rounded, so that the order of summation cannot change the model.
+        gamma = float(f"{1 / (data.n_features * found.variance):.11g}") if found.variance else 1.0
         if not 0 < gamma < np.inf:
             raise ValueError("The features' variance overflows. Scale them, or give a gamma.")
     elif gamma == "auto":

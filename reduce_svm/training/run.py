@@ -12,6 +12,7 @@ from reduce_svm.runtime.threads import Stopped
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
+from reduce_svm.training.checkpoint import Checkpoint
 from reduce_svm.training.memory import MemoryPlan
 from reduce_svm.training.settings import Settings
 
@@ -49,15 +50,22 @@ class Run:
     started: float = field(default_factory=time.monotonic)
     stages: list[Stage] = field(default_factory=list)
     best: Outcome | None = None
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    n_passes: int = 0
+
+    def count_pass(self) -> None:
+        self.n_passes += 1
 
     @property
     def deadline(self) -> float:
         return self.started + (self.settings.max_time or math.inf)
 
-    def offer(self, model: PairwiseModel, finish: str) -> None:
+    def offer(
+        self, model: PairwiseModel, finish: str, held_out: dict[str, float] | None = None
+    ) -> None:
         """Keep the model to return if time runs out. From now on, it may."""
         note = f"max_time={self.settings.max_time} ran out; this is the best model until then."
-        self.best = Outcome(model, finish, note=note, trouble=True)
+        self.best = Outcome(model, finish, note=note, trouble=True, held_out=held_out)
         self.engine.deadline = self.deadline
 
     @contextmanager

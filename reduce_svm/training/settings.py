@@ -21,9 +21,10 @@ class Settings:
     selector: Selector
     recovery: Recovery
     finish: str
-    max_support: int
+    max_support: int | None
     memory_limit: int | None
     max_time: float | None
     checkpoint: str | None
     seed: int
+    seed_was_drawn: bool
     n_jobs: int | None

@@ -1,0 +1,199 @@
+"""The SVM on a fixed basis of centres, by preconditioned quasi-Newton steps.
+
+For each pair of classes, with K the kernel matrix of the two classes' centres,
+
+    minimise  1/2 c'Kc + C sum_i w_i L(1 - y_i f(x_i)),   f(x) = sum_j c_j k(z_j, x) + b,
+
+where L is the hinge with its corner rounded over [-SMOOTHING, SMOOTHING]. The loss and its
+gradient come from all rows, the curvature from a sample of the rows inside the rounded corner.
+After Keerthi, Chapelle and DeCoste (2006).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from reduce_svm.arrays import Array, take_rows
+from reduce_svm.dataset.block import Block
+from reduce_svm.kernels.primitives import SharedWeights, kernel_sums, tile
+from reduce_svm.kernels.space import Points, Space
+from reduce_svm.runtime.threads import check_stop
+from reduce_svm.solver.model import PairwiseModel, pair_table
+
+import os
+
+SMOOTHING = float(os.environ.get("SM", 0.5))
+_MEMORY = 8  # steps that correct the sampled curvature
+_TILE_ROWS = 1024
+_FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients' norm
+_HARMLESS_NOISE = 5e-3
+
+
+@dataclass(frozen=True)
+class Loss:
+    """Each pair's weighted loss, and its gradient in the layout of the model."""
+
+    value: Array
+    coef: Array
+    bias: Array
+
+    @classmethod
+    def total(cls, parts: Sequence["Loss"], factors: Sequence[float] = ()) -> "Loss":
+        scaled = list(zip(parts, factors or [1] * len(parts), strict=True))
+        names = ("value", "coef", "bias")
+        return cls(*(sum(getattr(part, name) * f for part, f in scaled) for name in names))  # type: ignore[arg-type]
+
+
+def block_loss(model: PairwiseModel, block: Block) -> tuple[Loss, Array]:
+    """The block's loss, and a mask (n, k - 1) of where its rows lie in the rounded corner."""
+    k, centres = model.n_classes, model.support
+    pairs, signs = pair_table(k)
+    shortfall = 1 + SMOOTHING - model.margins(block)
+    slope = np.clip(shortfall / (2 * SMOOTHING), 0, 1)
+    pulls = slope * block.weight[:, None]
+    values = pulls * (shortfall - SMOOTHING * slope)
+    loss = Loss(np.zeros(len(model.bias)), np.zeros(model.coef.shape), np.zeros(len(model.bias)))
+
+    targets = model.embedded_support
+    pulling = pulls.any(axis=1)
+    for code in np.unique(block.y[pulling]):
+        rows = np.flatnonzero(pulling & (block.y == code))
+        forces = -pulls[rows] * signs[code]
+        loss.value[pairs[code]] += values[rows].sum(axis=0)
+        loss.bias[pairs[code]] += forces.sum(axis=0)
+        sources = targets.space.embed(take_rows(block.X, rows))
+        sums = kernel_sums(targets, sources, SharedWeights(forces))
+        # A centre of this class takes part in all its pairs; another, only in the one they share.
+        own, other = np.flatnonzero(centres.y == code), np.flatnonzero(centres.y != code)
+        rival = centres.y[other]
+        loss.coef[own] += sums[:, own].T
+        loss.coef[other, code - (code > rival)] += sums[rival - (rival > code), other]
+    return loss, (slope > 0) & (slope < 1)
+
+
+class Basis:
+    """The centres, sorted by class, and each pair's share of them."""
+
+    def __init__(self, model: PairwiseModel) -> None:
+        self.model = model
+        X, codes = model.support.X, model.support.y
+        self.points = Space.suited_to(model.kernel, X, np.float64).embed(X)
+        self.classes = np.transpose(np.triu_indices(model.n_classes, 1))
+        self.cells = []
+        for a, b in self.classes:
+            rows = np.flatnonzero((codes == a) | (codes == b))
+            self.cells.append((rows, np.where(codes[rows] == a, b - 1, a)))
+
+    def vector(self, pair: int, coef: Array, bias: Array) -> Array:
+        return np.append(coef[self.cells[pair]], bias[pair])
+
+    def model_at(self, vectors: Sequence[Array]) -> PairwiseModel:
+        coef = np.zeros(self.model.coef.shape)
+        for cells, vector in zip(self.cells, vectors, strict=True):
+            coef[cells] = vector[:-1]
+        norm = max(np.linalg.norm(vector[:-1]) for vector in vectors)
+        precise = _FLOAT32_NOISE * norm * 10 ** self.points.log10_ceiling() > _HARMLESS_NOISE
+        bias = np.array([vector[-1] for vector in vectors])
+        return replace(self.model, coef=coef, bias=bias, precise=bool(precise))
+
+    def gram(self, pair: int) -> Array:
+        centres = self.points.take(self.cells[pair][0])
+        return tile(centres, centres)[:, : len(centres)]
+
+    def curvature(self, pair: int, band: Block, member: Array) -> Array:
+        """The loss's second derivative, from weighted rows that stand for all in the corner."""
+        (a, b), centres = self.classes[pair], self.points.take(self.cells[pair][0])
+        inside = ((band.y == a) & member[:, b - 1]) | ((band.y == b) & member[:, a])
+        rows = band.take(np.flatnonzero(inside))
+        total = np.zeros((len(centres) + 1,) * 2)
+        for start in range(0, len(rows), _TILE_ROWS):
+            check_stop()
+            features = _features(centres, rows.take(slice(start, start + _TILE_ROWS)))
+            total += features.T @ features
+        return total
+
+
+def _features(centres: Points, rows: Block) -> Array:
+    features = np.ones((len(rows), len(centres) + 1))
+    features[:, :-1] = tile(centres, centres.space.embed(rows.X))[:, : len(centres)]
+    features *= np.sqrt(rows.weight / (2 * SMOOTHING))[:, None]
+    return features
+
+
+def curvatures(model: PairwiseModel, pairs: Array, band: Block, member: Array) -> list[Array]:
+    basis = Basis(model)
+    return [basis.curvature(pair, band, member) for pair in pairs]
+
+
+def factorise(matrix: Array, ridge: float = 1e-13) -> tuple[Array, bool]:
+    """A Cholesky factor, with a relative ridge that is raised if rounding makes it necessary."""
+    diagonal = matrix.diagonal().copy()
+    while ridge < 1:
+        np.fill_diagonal(matrix, diagonal * (1 + ridge) + 1e-300)
+        try:
+            return cho_factor(matrix, lower=True, check_finite=False)
+        except LinAlgError:
+            ridge *= 10
+    raise ValueError("The kernel values are not finite. Scale the features.")
+
+
+@dataclass
+class PairDescent:
+    """One pair's L-BFGS, started from the inverse of the sampled Hessian.
+
+    The caller evaluates `trial` and reports to `observe`, so that all pairs share each pass.
+    """
+
+    gram: Array
+    C: float
+    point: Array
+    trial: Array
+    objective: float = np.inf
+    gradient: Array = field(default_factory=lambda: np.empty(0))
+    factor: tuple[Array, bool] | None = None
+    history: list[tuple[Array, Array]] = field(default_factory=list)
+    done: bool = False
+    full_step: bool = True
+
+    def restart(self) -> None:
+        """The rows changed, so the objective did."""
+        self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
+
+    def observe(self, loss: float, loss_gradient: Array) -> bool:
+        """Move to the trial point if it is better, and say so; or else shorten the step."""
+        pull = np.append(self.gram @ self.trial[:-1], 0)
+        objective = pull @ self.trial / 2 + self.C * loss
+        gradient, step = pull + self.C * loss_gradient, self.trial - self.point
+        if np.isfinite(self.objective):
+            slope, change = self.gradient @ step, gradient - self.gradient
+            if not objective <= self.objective + 1e-4 * slope:
+                shrink = np.nan_to_num(-slope / (2 * (objective - self.objective - slope)))
+                self.trial, self.full_step = self.point + np.clip(shrink, 0.05, 0.5) * step, False
+                return False
+            # On the quadratic model the slope would have fallen to zero.
+            if not self.full_step or abs(gradient @ step) > 0.6 * abs(slope):
+                self.factor = None
+            if change @ step > 0:
+                self.history = [*self.history, (step, change)][-_MEMORY:]
+        self.point, self.objective, self.gradient = self.trial, objective, gradient
+        return True
+
+    def set_curvature(self, curvature: Array) -> None:
+        curvature *= self.C
+        curvature[:-1, :-1] += self.gram
+        curvature[-1, -1] += 1e-3 * self.C  # with no row in the corner, the bias has none
+        self.factor, self.history = factorise(curvature), []
+
+    def propose(self, tol: float) -> None:
+        """The next trial, or `done` if it promises less than the share `tol` of the objective."""
+        direction, shares = -self.gradient, []
+        for step, change in reversed(self.history):
+            shares.append(step @ direction / (step @ change))
+            direction = direction - shares[-1] * change
+        direction = cho_solve(self.factor, direction, check_finite=False)
+        for (step, change), share in zip(self.history, reversed(shares), strict=True):
+            direction = direction + (share - change @ direction / (step @ change)) * step
+        self.done = -(self.gradient @ direction) / 2 <= tol * self.objective
+        self.trial, self.full_step = self.point if self.done else self.point + direction, True

@@ -1,0 +1,156 @@
+"""The budget finish: a model on a few centres, fitted to every row in linear time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.selection.recovery import FirstStage
+from reduce_svm.selection.source import CLASS_FLOOR, Source
+from reduce_svm.solver.centres import projected_model
+from reduce_svm.solver.model import PairwiseModel
+from reduce_svm.solver.reduced import Loss
+from reduce_svm.training.newton import Evaluation, Newton
+from reduce_svm.training.run import Outcome, Run
+
+import os
+
+_GROWTH = 4
+# As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
+_SAMPLE_TOL, _FINAL_TOL = float(os.environ.get("ST", 1e-3)), 5e-5
+_MOST_PASSES = 60
+
+
+class HeldOut:
+    """Splits the survey's sample into rows to learn from, and rows that judge the models."""
+
+    def __init__(
+        self, source: Source, first: FirstStage, keys_of_unseen: tuple[float, float]
+    ) -> None:
+        sample, (low, high) = source.sample, keys_of_unseen
+        keys = random_keys(source.seed, sample.rows)
+        seen = np.concatenate([first.selection.block.rows, centre_candidates(source).rows])
+        unseen = (low <= keys) & (keys < high) & ~np.isin(sample.rows, seen)
+        # In the order of their keys, so that every prefix is a uniform sample.
+        self.training = np.flatnonzero(~unseen)[np.argsort(keys[~unseen])]
+        self.unseen = source.part(sample.take(np.flatnonzero(unseen))) if unseen.any() else None
+        self._total = sample.weight[unseen].sum()
+        self._scores: dict[str, float] = {"rows": int(unseen.sum())}
+
+    def score(self, name: str, model: PairwiseModel) -> float:
+        if self.unseen is None:
+            return 0.0
+        correct = self.unseen.fold("score", partial(_weight_correct, model), sum)
+        self._scores[name] = float(correct / self._total)
+        return self._scores[name]
+
+    @property
+    def scores(self) -> dict[str, float] | None:
+        return None if self.unseen is None else dict(self._scores)
+
+
+def _weight_correct(model: PairwiseModel, block: Block) -> float:
+    return block.weight[model.predict(block.X) == block.y].sum()
+
+
+def centre_candidates(source: Source) -> Block:
+    return source.draw(source.size, CLASS_FLOOR)
+
+
+class BudgetFit:
+    """Growing samples, then all rows but the held-out ones, and last those too.
+
+    A model that scores below `to_beat` is not offered as the best so far.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        source: Source,
+        first: FirstStage,
+        held_out: HeldOut,
+        max_support: int,
+        to_beat: float,
+    ) -> None:
+        self._run, self._source, self._held_out, self._to_beat = run, source, held_out, to_beat
+        start = run.checkpoint.budget_model(source.problem.kernel)
+        self._resumed = start is not None
+        if start is None:
+            rows = centre_candidates(source)
+            with run.stage("centres", len(rows)) as counts:
+                arguments = (first.model, rows, max_support, source.seed)
+                start = run.engine.call("centres", projected_model, *arguments)
+                counts.n_support = len(start.support)
+        self._newton = Newton(source, start)
+        self._last: tuple[PairwiseModel, Evaluation] | None = None
+        self._offer()
+
+    def fit_samples(self) -> None:
+        source, order = self._source, self._held_out.training
+        size, sizes = min(len(order), source.n_rows // _GROWTH), []
+        while size > 2 * source.size and not self._resumed:
+            sizes.append(size)
+            size //= _GROWTH
+        for size in reversed(sizes):
+            with self._run.stage("sample fit", size):
+                part = source.part(source.sample.take(np.sort(order[:size])))
+                self._minimise(partial(self._newton.evaluate, part), _SAMPLE_TOL)
+            self._offer()
+
+    def fit_seen_rows(self) -> float:
+        """Returns the score on the held-out rows."""
+        with self._run.stage("budget fit", self._source.n_rows) as counts:
+            self._converged = self._minimise(self._evaluate_seen, _FINAL_TOL, self._save)
+            counts.n_support = len(self._newton.model.support)
+        return self._held_out.score("budget", self._newton.model)
+
+    def finish(self) -> Outcome:
+        if self._held_out.unseen is not None:
+            with self._run.stage("last rows", self._held_out.unseen.n_rows):
+                self._converged = self._newton.minimise(
+                    self._evaluate_all, _FINAL_TOL, _MOST_PASSES
+                )
+        model = self._newton.model
+        note = f"a budget model on {len(model.support):,} centres, fitted to every row."
+        if not self._converged:
+            note += f" It did not converge in {_MOST_PASSES} passes: scale the features or lower C."
+        scores = self._held_out.scores
+        return Outcome(model, "budget", note=note, trouble=not self._converged, held_out=scores)
+
+    def _minimise(
+        self,
+        evaluate: Callable[[PairwiseModel], Evaluation],
+        tol: float,
+        after_pass: Callable[[], None] = lambda: None,
+    ) -> bool:
+        self._newton.forget_curvature()
+        return self._newton.minimise(evaluate, tol, _MOST_PASSES, after_pass)
+
+    def _evaluate_all(self, model: PairwiseModel) -> Evaluation:
+        last = self._last
+        if last is None or not (
+            np.array_equal(last[0].coef, model.coef) and np.array_equal(last[0].bias, model.bias)
+        ):
+            self._last = last = model, self._newton.evaluate(self._source, model)
+        return last[1]
+
+    def _evaluate_seen(self, model: PairwiseModel) -> Evaluation:
+        everything = self._evaluate_all(model)
+        if self._held_out.unseen is None:
+            return everything
+        unseen = self._newton.evaluate(self._held_out.unseen, model)
+        return replace(everything, loss=Loss.total([everything.loss, unseen.loss], [1, -1]))
+
+    def _save(self) -> None:
+        self._run.checkpoint.save_budget_model(self._newton.model)
+        self._offer()
+
+    def _offer(self) -> None:
+        if math.isfinite(self._run.deadline):
+            model = self._newton.model
+            if self._held_out.score("budget", model) >= self._to_beat:
+                self._run.offer(model, "budget", self._held_out.scores)

@@ -1,0 +1,118 @@
+"""Passes that fit a reduced-basis model to a source's rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.selection.recovery import Found, in_chunks
+from reduce_svm.selection.source import Source
+from reduce_svm.solver.model import PairwiseModel
+from reduce_svm.solver.reduced import Basis, Loss, PairDescent, block_loss, curvatures
+
+import os
+
+BAND_ROWS_A_CENTRE = int(os.environ.get("BR", 10))
+_MOST_CURVATURE_TASKS = 4  # each returns a matrix of the centres squared
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The loss, and a sample of the rows in its rounded corner."""
+
+    loss: Loss
+    band: Found
+
+    @classmethod
+    def join(cls, parts: Sequence["Evaluation"], limit: int) -> "Evaluation":
+        band = Found.join([part.band for part in parts], limit)
+        return cls(Loss.total([part.loss for part in parts]), band)
+
+
+def _importance(rarity: Array, block: Block) -> Array:
+    """Heavy rows and rare classes bend the loss most, so they are sampled most."""
+    return block.weight * rarity[block.y]
+
+
+def _evaluate(model: PairwiseModel, rarity: Array, seed: int, block: Block) -> Evaluation:
+    loss, member = block_loss(model, block)
+    rank = random_keys(seed, block.rows) / _importance(rarity, block)
+    return Evaluation(loss, Found.among(block, member, rank))
+
+
+class Newton:
+    """All pairs' descents, advanced together: one pass evaluates every pair's trial point."""
+
+    def __init__(self, source: Source, start: PairwiseModel) -> None:
+        self._engine, self._basis = source.engine, Basis(start)
+        self._rarity, self._seed = source.counts**-0.5, source.seed + 1
+        self._descents = []
+        for pair in range(len(start.bias)):
+            point = self._basis.vector(pair, start.coef, start.bias)
+            self._descents.append(
+                PairDescent(self._basis.gram(pair), source.problem.C, point, point)
+            )
+
+    @property
+    def model(self) -> PairwiseModel:
+        return self._basis.model_at([descent.point for descent in self._descents])
+
+    def evaluate(self, source: Source, model: PairwiseModel) -> Evaluation:
+        join = partial(Evaluation.join, limit=BAND_ROWS_A_CENTRE * len(model.support))
+        each = partial(_evaluate, model, self._rarity, self._seed)
+        return source.fold("budget", partial(in_chunks, each, join, model.n_classes), join)
+
+    def forget_curvature(self) -> None:
+        for descent in self._descents:
+            descent.factor = None
+
+    def minimise(
+        self,
+        evaluate: Callable[[PairwiseModel], Evaluation],
+        tol: float,
+        most_passes: int,
+        after_pass: Callable[[], None] = lambda: None,
+    ) -> bool:
+        """Whether every pair came within the share `tol` of its optimum."""
+        for descent in self._descents:
+            descent.restart()
+        for _ in range(most_passes):
+            model = self._basis.model_at([descent.trial for descent in self._descents])
+            evaluation = evaluate(model)
+            loss, moved = evaluation.loss, []
+            for pair, descent in enumerate(self._descents):
+                gradient = self._basis.vector(pair, loss.coef, loss.bias)
+                if not descent.done and descent.observe(loss.value[pair], gradient):
+                    moved.append(pair)
+            if stale := [pair for pair in moved if self._descents[pair].factor is None]:
+                self._renew_curvature(model, stale, evaluation.band)
+            for pair in moved:
+                self._descents[pair].propose(tol)
+            if os.environ.get("DBG"):
+                print(
+                    len(stale),
+                    len(moved),
+                    len(evaluation.band.rank),
+                    sum(d.objective for d in self._descents),
+                    sum(-(d.gradient @ (d.trial - d.point)) / 2 for d in self._descents),
+                    model.precise,
+                )
+            after_pass()
+            if all(descent.done for descent in self._descents):
+                return True
+        return False
+
+    def _renew_curvature(self, model: PairwiseModel, pairs: list[int], band: Found) -> None:
+        # Each sampled row stands for the inverse of its chance to be drawn.
+        chance = np.minimum(1, band.cut * _importance(self._rarity, band.block))
+        block = replace(band.block, weight=band.block.weight / chance)
+        count = 1 if self._engine.is_local else min(self._engine.slots, _MOST_CURVATURE_TASKS)
+        shares = np.array_split(np.arange(len(block)), count)
+        calls = [(model, pairs, block.take(rows), band.member[rows]) for rows in shares]
+        results = self._engine.call_each("curvature", curvatures, calls)
+        for pair, (total, *others) in zip(pairs, zip(*results, strict=True), strict=True):
+            self._descents[pair].set_curvature(sum(others, total))

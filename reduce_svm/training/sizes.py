@@ -1,0 +1,92 @@
+"""How many rows the first pass samples, and the rule by which "auto" chooses its finish.
+
+Everything here rests on counts, never on the clock, so that the same call gives the same model.
+"""
+
+import math
+from dataclasses import dataclass
+
+import scipy.sparse as sp
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.passes import first_block
+from reduce_svm.selection.source import Source, default_size
+from reduce_svm.solver.pool import Pool
+from reduce_svm.training.exact import LOOSE_TOL, pool_capacity
+from reduce_svm.training.run import Run
+
+# Rows x support vectors x (8 + stored values a row): the multiply-adds of one checking pass.
+AFFORDABLE_WORK = 1e13
+DEFAULT_CENTRES = 2_000
+_ALWAYS_EXACT = 20_000
+_ROWS_A_CENTRE = 16
+_MOST_SAMPLED, _MOST_UNSEEN = 512_000, 200_000
+_POOL_ROWS_A_SUPPORT_VECTOR = 2
+# A share of the keys this much larger holds every class's quota, but for a chance below 1e-20.
+_SPARE = 1.3
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sample is the rows whose key is below the end of `keys_of_unseen`.
+
+    `cost` is the work of one kernel value, and None where the finish cannot be a budget.
+    """
+
+    representatives: int
+    keys_of_unseen: tuple[float, float]
+    cost: float | None = None
+
+
+def _measure_rows(block: Block) -> tuple[float, float]:
+    stored = block.X.nnz / len(block) if sp.issparse(block.X) else block.X.shape[1]
+    return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + 24, 8 + stored
+
+
+def plan_sizes(run: Run, data: Dataset) -> Sizes:
+    settings, n = run.settings, data.n_rows or 0
+    size, forced = default_size(n), settings.finish == "budget"
+    if forced or (settings.finish == "auto" and n > _ALWAYS_EXACT):
+        row_bytes, cost = first_block(run.engine, data, _measure_rows)
+        capacity = run.memory.pool_rows(row_bytes, 2)
+        if forced or n * n * cost > AFFORDABLE_WORK or n > capacity:
+            spare_rows = run.memory.sample_bytes / row_bytes
+            wanted = _ROWS_A_CENTRE * (settings.max_support or DEFAULT_CENTRES)
+            size = int(min(max(size, min(wanted, n / 8)), capacity / 2))
+            needed = _SPARE * max(size, settings.selector.sample_size(size))
+            sampled = max(needed, min(_MOST_SAMPLED, n / 4, 0.7 * spare_rows))
+            unseen = min(_MOST_UNSEEN, n / 20, 0.3 * spare_rows)
+            return Sizes(size, (sampled / n, (sampled + unseen) / n), cost)
+    share = _SPARE * settings.selector.sample_size(size) / n
+    return Sizes(size, (share, share))
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Support vectors grow as rows^`power`, from `n_support` at `n_rows`."""
+
+    n_rows: int
+    n_support: int
+    power: float
+    cost: float
+    capacity: int
+
+    @classmethod
+    def measure(cls, run: Run, source: Source, cost: float) -> "Projection":
+        """From the SVMs of two random samples, one four times the other."""
+        small, large = (
+            run.solve("probe", source.problem, Pool.of(rows, len(source.counts)), LOOSE_TOL)
+            for rows in (source.draw(source.size // 4), source.draw(source.size))
+        )
+        power = math.log(max(large.n_support, 1) / max(small.n_support, 1), 4)
+        capacity = pool_capacity(run, source)
+        return cls(len(large), large.n_support, min(max(power, 0.5), 1.0), cost, capacity)
+
+    def support(self, n_rows: int) -> float:
+        return self.n_support * (n_rows / self.n_rows) ** self.power
+
+    def affords(self, n_rows: int) -> bool:
+        support = self.support(n_rows)
+        fits = min(n_rows, _POOL_ROWS_A_SUPPORT_VECTOR * support) <= self.capacity
+        return fits and n_rows * support * self.cost <= AFFORDABLE_WORK
