@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -73,7 +74,8 @@ class Layout:
         if self.roles.ids:
             carried = {**columns, **(ids or {})}
             table = pa.table({name: carried[name] for name in self.roles.ids})
-            fields["ids"] = table.to_pandas(use_threads=False, integer_object_nulls=True)
+            # Arrow's types, unlike NumPy's, do not depend on the gaps that a block happens to have.
+            fields["ids"] = table.to_pandas(use_threads=False, types_mapper=pd.ArrowDtype)
         return Block(self._features(columns), origin=file.path, **fields)
 
     def _folder_scalar(self, name: str, value: str) -> Any:

@@ -41,7 +41,7 @@ def test_roles(tmp_path, table, load):
     found = load(read(path, "c", weight="y", columns="a", ids=["key", "b"]))
     assert (found.X.dtype, found.y.dtype, found.weight.dtype) == ("f4", bool, "f8")
     assert found.ids.key.tolist() == table.index.tolist()
-    assert found.ids.b.tolist() == [None, *range(59)]
+    assert found.ids.b.tolist() == [pd.NA, *range(59)]
     assert read(path, drop=["b", 0]).feature_names == ("c", "y")
 
 
