@@ -1,0 +1,88 @@
+"""An estimator's class and parameters as plain values. Only listed classes are ever made."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
+
+import reduce_svm
+from reduce_svm.archive import require
+
+# With the attributes that hold one number for each feature.
+SCALERS: dict[type, tuple[str, ...]] = {
+    StandardScaler: ("mean_", "var_", "scale_"),
+    MinMaxScaler: ("min_", "scale_", "data_min_", "data_max_", "data_range_"),
+    MaxAbsScaler: ("max_abs_", "scale_"),
+    RobustScaler: ("center_", "scale_"),
+}
+_TWISTER_WORDS = 624
+
+
+def pack_estimator(estimator: Any) -> dict[str, Any]:
+    kind = type(estimator)
+    if _listed_class(kind.__name__) is not kind:
+        raise unsupported(estimator)
+    parameters = estimator.get_params(deep=False)
+    return {"class": kind.__name__, "parameters": {k: _pack(v) for k, v in parameters.items()}}
+
+
+def unpack_estimator(packed: dict[str, Any]) -> Any:
+    kind = _listed_class(packed["class"])
+    require(kind, f"this release has no {packed['class']!r}; a newer one may")
+    return kind(**{name: _unpack(value) for name, value in packed["parameters"].items()})
+
+
+def unsupported(value: Any) -> TypeError:
+    return TypeError(
+        f"A {type(value).__name__} cannot be saved here. A model file holds a TwoStageSVC with the "
+        "package's own selectors and recoveries, alone or at the end of a Pipeline of "
+        f"{', '.join(scaler.__name__ for scaler in SCALERS)}."
+    )
+
+
+def _listed_class(name: str) -> Any:
+    if name not in reduce_svm.__all__:
+        return next((scaler for scaler in SCALERS if scaler.__name__ == name), None)
+    public = getattr(reduce_svm, name)
+    return public if isinstance(public, type) and issubclass(public, BaseEstimator) else None
+
+
+def _pack(value: Any) -> Any:
+    match value:
+        case None | int() | float() | str() | bytes() | np.generic():
+            return value
+        case list():
+            return list(map(_pack, value))
+        case tuple():
+            return {"tuple": list(map(_pack, value))}
+        case dict():
+            return {"mapping": {key: _pack(item) for key, item in value.items()}}
+        case os.PathLike():
+            return {"path": os.fspath(value)}
+        case np.random.RandomState() if value.get_state(False)["bit_generator"] == "MT19937":
+            return {"random_state": value.get_state()}
+    return pack_estimator(value)
+
+
+def _unpack(packed: Any) -> Any:
+    match packed:
+        case list():
+            return list(map(_unpack, packed))
+        case {"tuple": items}:
+            return tuple(map(_unpack, items))
+        case {"mapping": items}:
+            return {key: _unpack(item) for key, item in items.items()}
+        case {"path": text}:
+            return Path(text)
+        case {"random_state": state}:
+            # NumPy uses this position as an index without checking it.
+            require(0 <= state[2] <= _TWISTER_WORDS, "its random state is out of range")
+            generator = np.random.RandomState()
+            generator.set_state(tuple(state))
+            return generator
+        case dict():
+            return unpack_estimator(packed)
+    return packed

@@ -1,0 +1,98 @@
+"""Predictions, streamed to a file in the order of the rows."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain, combinations
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from reduce_svm.archive import FilePath, replacing
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.engine import open_engine
+from reduce_svm.dataset.inputs import is_lazy
+from reduce_svm.dataset.passes import stream
+from reduce_svm.estimators.parameters import check_jobs
+from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.persistence.scaling import classifier_input
+from reduce_svm.persistence.tables import write_csv, writer_for
+
+_BlockFunction = Callable[[Block], Array]
+# The block without its features, and the new columns.
+_Scored = tuple[Block, dict[str, Array]]
+
+
+def write_predictions(
+    model: Any, data: Any, path: FilePath | IO[bytes], *, decision: bool = False
+) -> int:
+    """Write each row's class, a few blocks at a time, and return the number of rows.
+
+    The columns are `row`, the source row number from 0, or else the `ids` given to `read`; then
+    `prediction`. The file appears only once it is complete.
+
+    Parameters
+    ----------
+    model : TwoStageSVC, or a Pipeline of scalers that ends in one
+    data : Dataset, or anything else that `predict` takes
+    path : path or binary file
+        Its suffix chooses the format: .parquet, .csv or .tsv. An open file gets CSV.
+    decision : bool, default=False
+        Add the columns of `decision_function`.
+    """
+    with ExitStack() as stack:
+        if isinstance(path, str | os.PathLike):
+            write, file = writer_for(Path(path)), stack.enter_context(replacing(path))
+        else:
+            write, file = write_csv, path
+        emit(StageStarted("predict"))
+        start = time.monotonic()
+        svc, blocks = classifier_input(model, data)
+        names = _decision_names(svc) if decision else []
+        score = partial(_score, svc.block_predictor(), svc.block_decider(), names)
+        engine = stack.enter_context(open_engine(check_jobs(svc.n_jobs), local=not is_lazy(data)))
+        tables = _tables(stream(engine, blocks, "predict", score))
+        first = next(tables, None)
+        if first is None:
+            raise ValueError("The data has no rows.")
+        n_rows = write(file, first.schema, chain([first], tables))
+    emit(Stage("predict", n_rows, None, None, time.monotonic() - start))
+    return n_rows
+
+
+def _decision_names(svc: TwoStageSVC) -> list[str]:
+    labels = svc.classes_.tolist()
+    if len(labels) == 2:
+        return ["decision"]
+    if svc.decision_function_shape == "ovo":
+        return [f"decision_{a}_vs_{b}" for a, b in combinations(labels, 2)]
+    return [f"decision_{label}" for label in labels]
+
+
+def _score(
+    predict: _BlockFunction, decide: _BlockFunction, names: list[str], block: Block
+) -> _Scored:
+    columns = {"prediction": predict(block)}
+    if names:
+        columns.update(zip(names, decide(block).reshape(len(block), -1).T, strict=True))
+    return Block(np.empty((len(block), 0)), rows=block.rows, ids=block.ids), columns
+
+
+def _tables(results: Iterable[_Scored]) -> Iterator[Any]:
+    count = 0
+    for block, columns in results:
+        if block.ids is not None:
+            keys = {str(name): values for name, values in block.ids.items()}
+        else:
+            # Pieces of text do not know where they start.
+            keys = {"row": block.rows if len(block.rows) else np.arange(count, count + len(block))}
+        if taken := keys.keys() & columns.keys():
+            raise ValueError(f"The id column {min(taken)!r} has the name of an output column.")
+        count += len(block)
+        yield pa.table(keys | columns)
