@@ -1,0 +1,1 @@
+"""Displays that listen to the events of a fit."""

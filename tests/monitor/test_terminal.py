@@ -1,0 +1,50 @@
+import io
+import sys
+import time
+
+import pytest
+
+from reduce_svm.events import PassProgress, Stage, StageStarted, emit
+from reduce_svm.monitor.terminal import show_progress
+
+NAME = "[red]x\x1b]0;title\x07"
+SHOWN = r"[red]x\x1b]0;title\x07"
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_without_a_terminal_each_stage_is_a_plain_line(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    with show_progress():
+        emit(StageStarted("recover"))
+        emit(PassProgress(1, 2))
+        emit(Stage("recover", 50_000, 1_200, None, 1.5))
+        emit(Stage(NAME, 1_200, None, 300, 0.25))
+    emit(Stage("later", 1, None, None, 0))
+    assert capsys.readouterr() == (
+        "",
+        "recover         1.50 s  50,000 rows -> 1,200\n"
+        f"{SHOWN}    0.25 s  1,200 rows, 300 support vectors\n",
+    )
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_terminal_shows_the_running_stage_and_gets_its_cursor_back(monkeypatch, keep):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    with pytest.raises(KeyboardInterrupt), show_progress(keep):
+        emit(Stage("survey", 50_000, 1_200, None, 1.5))
+        emit(StageStarted(NAME))
+        emit(PassProgress(1, 2))
+        deadline = time.monotonic() + 10
+        while SHOWN not in terminal.getvalue():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        raise KeyboardInterrupt
+    drawn = terminal.getvalue()
+    assert "50,000 rows -> 1,200" in drawn
+    assert "\x07" not in drawn
+    assert drawn.rindex("\x1b[?25h") > drawn.rindex("\x1b[?25l")
