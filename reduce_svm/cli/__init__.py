@@ -1,0 +1,1 @@
+"""The `reduce-svm` command."""

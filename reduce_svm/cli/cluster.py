@@ -1,0 +1,58 @@
+"""The cluster behind `--workers` and `--scheduler`."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import dask.config
+from distributed import Client, LocalCluster
+
+from reduce_svm.cli.interrupts import impatient
+from reduce_svm.dataset.engine import temporary_root
+
+_LOOPBACK = "127.0.0.1"
+_STDERR = 2
+
+
+@contextmanager
+def connected(n_workers: int | None, address: str | None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        yield stack.enter_context(Client(address or stack.enter_context(_local(n_workers))))
+
+
+@contextmanager
+def _local(n_workers: int | None) -> Iterator[LocalCluster]:
+    # All that the workers write goes in one folder, which can be removed without their help.
+    temporary_root().mkdir(parents=True, exist_ok=True)
+    folder = tempfile.TemporaryDirectory(
+        prefix="reduce-svm-", dir=temporary_root(), ignore_cleanup_errors=True
+    )
+    with folder, impatient(folder.cleanup), dask.config.set(temporary_directory=folder.name):
+        with _children_muted():
+            cluster = LocalCluster(
+                n_workers=n_workers,
+                host=_LOOPBACK,
+                protocol="tcp://",
+                # Neither has a login, and by default they listen on every interface.
+                dashboard_address=f"{_LOOPBACK}:0",
+                worker_dashboard_address=f"{_LOOPBACK}:0",
+                silence_logs=logging.CRITICAL,  # a task's error is reported once, by `main`
+            )
+        with cluster:
+            yield cluster
+
+
+@contextmanager
+def _children_muted() -> Iterator[None]:
+    """Ctrl-C reaches the workers too, and each would print a traceback."""
+    original = os.dup(_STDERR)
+    try:
+        with Path(os.devnull).open("wb") as null:
+            os.dup2(null.fileno(), _STDERR)
+        yield
+    finally:
+        os.dup2(original, _STDERR)
+        os.close(original)

@@ -1,0 +1,58 @@
+"""Ctrl-C and `kill`: unwind, so that temporary files are removed, and then exit at once."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+_PATIENCE_SECONDS = 0.3
+
+_received: list[int] = []
+_shortcuts: list[Callable[[], None]] = []
+
+
+@contextmanager
+def exiting_on_signals() -> Iterator[None]:
+    earlier = {n: signal.signal(n, _interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        # Whatever was raised: an interrupted import or compilation may surface as any error.
+        if _received:
+            _exit()
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def impatient(clean_up: Callable[[], None]) -> Iterator[None]:
+    """After a signal, wait only briefly for the block to unwind. `clean_up` does what it missed."""
+    _shortcuts.append(clean_up)
+    try:
+        yield
+    finally:
+        if not _received:
+            _shortcuts.remove(clean_up)
+
+
+def _interrupt(number: int, _: Any) -> NoReturn:
+    _received.append(number)
+    logging.disable()  # Dask logs a traceback for each thing that it was doing
+    if _shortcuts:
+        threading.Timer(_PATIENCE_SECONDS, _exit).start()
+    raise KeyboardInterrupt
+
+
+def _exit() -> NoReturn:
+    """Python's own exit would wait for running tasks and for the workers."""
+    try:
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        for clean_up in _shortcuts:
+            clean_up()
+    finally:
+        os._exit(128 + _received[0])

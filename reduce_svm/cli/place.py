@@ -1,0 +1,25 @@
+"""Where a command's work runs, and how it is watched."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from reduce_svm.cli.interrupts import impatient
+from reduce_svm.monitor.terminal import restore_cursor, show_progress
+from reduce_svm.monitor.text import printable
+
+
+@contextmanager
+def working(arguments: Namespace) -> Iterator[None]:
+    with ExitStack() as stack:
+        if arguments.workers or arguments.scheduler:
+            from reduce_svm.cli.cluster import connected
+
+            stack.enter_context(impatient(restore_cursor))  # a busy cluster is slow to answer
+            client = stack.enter_context(connected(arguments.workers, arguments.scheduler))
+            if not arguments.quiet:
+                print(f"Dashboard: {printable(client.dashboard_link)}", file=sys.stderr)
+        if not arguments.quiet:
+            stack.enter_context(show_progress(keep=False))
+        yield

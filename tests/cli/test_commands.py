@@ -1,0 +1,193 @@
+"""The commands, called in this process."""
+
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import metrics
+from sklearn.datasets import dump_svmlight_file
+from sklearn.svm import SVC
+
+import reduce_svm as rs
+from reduce_svm.cli.arguments import RECOVERIES, SELECTORS
+from reduce_svm.cli.main import main
+
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame(RANDOM.normal(size=(150, 3)), columns=["a", "b", "c"])
+CODES = np.digitize(X.a + X.b + RANDOM.normal(0, 0.5, 150), [-0.6, 0.6])
+Y = np.array(["low", "mid", "top"])[CODES]
+TABLE = X.assign(label=Y, key=[f"{i:03}" for i in range(150)])
+EXPECTED = SVC(tol=1e-6).fit(X, Y).predict(X)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds `data.csv` and a model `m` trained on it."""
+
+    def run(line, status=0):
+        try:
+            found = main(line.split(" "))
+        except SystemExit as stop:
+            found = stop.code
+        output = capsys.readouterr()
+        assert found == status, output.err
+        return output
+
+    monkeypatch.chdir(tmp_path)
+    TABLE.to_csv("data.csv", index=False)
+    run("train data.csv --target -2 --drop key --tol 1e-6 -o m")
+    return run
+
+
+def predictions(run, line):
+    return pd.read_csv(io.StringIO(run(f"predict {line}").out), dtype={"key": str})
+
+
+def test_every_parameter_reaches_the_estimator(run):
+    output = run(
+        "train data.csv --target label --columns b,a -o m -C 2 --kernel poly --gamma 0.5 "
+        "--degree 2 --coef0 1 --tol 0.01 --class-weight low=2,top=0.5 --break-ties --seed 3 "
+        "--decision-function-shape ovr --selector meb:n_clusters=20 --recovery margin:margin=1.5 "
+        "--finish exact --max-support 50 --memory-limit 1GB --max-time 500 --checkpoint saved "
+        "--device cpu --n-jobs 1"
+    )
+    expected = rs.TwoStageSVC(
+        C=2.0, kernel="poly", gamma=0.5, degree=2, coef0=1.0, tol=0.01, break_ties=True,
+        class_weight={"low": 2, "top": 0.5}, random_state=3, selector=rs.MEBClustering(20),
+        recovery=rs.MarginRecovery(1.5), finish="exact", max_support=50, memory_limit="1GB",
+        max_time=500.0, checkpoint="saved", device="cpu", n_jobs=1,
+    )  # fmt: skip
+    model = rs.load("m")
+    assert repr(model.get_params()) == repr(expected.get_params())
+    assert model.feature_names_in_.tolist() == ["b", "a"]
+    assert "Exact: the KKT gap over all 150 rows" in output.out
+    assert "stage 1" in output.err
+
+
+def test_every_selector_and_recovery_has_a_name():
+    public = {name: getattr(rs, name) for name in rs.__all__}
+    for method, table in [("select", SELECTORS), ("recover", RECOVERIES)]:
+        assert {name for name in public if hasattr(public[name], method)} == set(table.values())
+
+
+def test_predict_finds_the_features_by_name(run):
+    TABLE.assign(label=None, extra="text").iloc[:, ::-1].to_parquet("new.parquet")
+    found = predictions(run, "m new.parquet --ids key")
+    assert found.to_dict("list") == {"key": list(TABLE.key), "prediction": list(EXPECTED)}
+    assert run("predict m data.csv -o out.parquet -q") == (
+        "Wrote 150 predictions to out.parquet.\n",
+        "",
+    )
+    assert_array_equal(pd.read_parquet("out.parquet").prediction, EXPECTED)
+
+
+def test_unnamed_columns_are_remembered_by_position(run):
+    TABLE[["label", "a", "key", "b", "c"]].to_csv("full.csv", index=False, header=False)
+    X.to_csv("bare.csv", index=False, header=False)
+    run("train full.csv --target 0 --ids 2 --tol 1e-6 -o m")
+    for name in ("full.csv", "bare.csv"):
+        assert_array_equal(predictions(run, f"m {name}").prediction, EXPECTED)
+    assert json.loads(run("evaluate m full.csv --json").out)["accuracy"] == np.mean(EXPECTED == Y)
+    assert "--target" in run("evaluate m bare.csv", 1).err
+
+
+def test_libsvm_and_npy_files(run):
+    dump_svmlight_file(X, CODES - 1, "data.svm")
+    np.save("X.npy", X)
+    np.save("y.npy", CODES - 1)
+    oracle = SVC(tol=1e-6, class_weight={-1: 3}).fit(X, CODES - 1)
+    for data, labels in [("data.svm", ""), ("X.npy", " --target y.npy")]:
+        run(f"train {data}{labels} --class-weight=-1=3 --tol 1e-6 -o m")
+        assert_array_equal(predictions(run, f"m {data}").prediction, oracle.predict(X))
+        scores = json.loads(run(f"evaluate m {data}{labels} --json").out)
+        assert scores["accuracy"] == oracle.score(X, CODES - 1)
+    assert "one of the inputs" in run("train X.npy --target y.npy -o y.npy", 1).err
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_evaluate_agrees_with_scikit_learn(run, weighted):
+    weight = np.arange(150) % 4 if weighted else np.ones(150)
+    table = TABLE.assign(w=weight).iloc[:, ::-1]
+    table[:70].to_parquet("0.parquet")
+    table[70:].to_parquet("1.parquet")
+    scores = json.loads(run("evaluate m *.parquet --json" + " --weight w" * weighted).out)
+    found, pair = pd.DataFrame(scores["per_class"]), (Y, EXPECTED)
+    assert_allclose(scores["accuracy"], metrics.accuracy_score(*pair, sample_weight=weight))
+    assert_allclose(found.recall, metrics.recall_score(*pair, average=None, sample_weight=weight))
+    assert_allclose(list(found.predicted), metrics.confusion_matrix(*pair, sample_weight=weight))
+    assert_array_equal(found.rows, np.bincount(CODES))
+
+
+def test_unseen_labels_get_a_one_line_warning_and_stay_text(run):
+    TABLE.assign(label=["top.", "\x1b[2J", *Y[2:]]).to_csv("odd.csv", index=False)
+    output = run("evaluate m odd.csv -q")
+    assert output.err == (
+        "reduce-svm: warning: 2 of 150 rows count as errors, since the model never saw their "
+        "labels: '\\x1b[2J', 'top.'. It knows 'low', 'mid', 'top'.\n"
+    )
+    assert f"Accuracy: {(EXPECTED == Y)[2:].sum() / 150:.2%} on 150 rows." in output.out
+    assert "as mid" in output.out
+    assert "\x1b" not in output.out
+
+
+def test_info(run):
+    facts = json.loads(run("info m --json").out)
+    assert (facts["classes"], facts["target"]) == (["low", "mid", "top"], "label")
+    assert (facts["parameters"]["tol"], facts["report"]["exact"]) == (1e-6, True)
+    assert_allclose(facts["gamma"], 1 / (3 * X.to_numpy().var()))
+    assert "feature_names   a, b, c\n" in run("info m").out
+
+
+def test_a_given_scheduler_does_the_work(run):
+    addresses = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    with LocalCluster(
+        n_workers=1, processes=False, host="127.0.0.1", protocol="tcp://", **addresses
+    ) as cluster:
+        found = predictions(run, f"m data.csv --scheduler {cluster.scheduler_address}")
+        assert "predict" in cluster.scheduler.task_prefixes
+    assert_array_equal(found.prediction, EXPECTED)
+
+
+def test_demo(capsys):
+    assert main(["demo"]) == 0
+    output = capsys.readouterr().out
+    assert "Exact: the KKT gap over all 43,500 rows" in output
+    assert "Test accuracy: 99.86% on 14,500 rows." in output
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("train data.csv -o new", 1, "--target"),
+        ("train data.csv -o new --target lable", 1, "Did you mean 'label'?"),
+        ("train data.csv -o new --target label -C -1", 1, "'C' parameter"),
+        ("train data.csv -o new --target label --selector meb:size=3", 1, "'size'"),
+        ("train data.csv -o new --target key", 1, "Column 'label'"),
+        ("train data.csv -o new --selector best", 2, "not one of random, meb"),
+        ("train data.csv -o new --class-weight heavy", 2, "KEY=VALUE"),
+        ("train data.csv -o new --workers 0", 2, "from 1"),
+        ("train absent.csv -o new", 1, "absent.csv"),
+        ("train data.csv -o absent/new", 1, "absent/new: No such file"),
+        ("train data.csv -o .", 1, "Not a regular file"),
+        ("train data.csv -o -", 1, "standard output"),
+        ("train *.csv -o ./data.csv", 1, "one of the inputs"),
+        ("predict m data.csv -o m", 1, "one of the inputs"),
+        ("predict m data.csv -o new.xlsx", 1, "must end in"),
+        ("predict m data.csv -o new.csv --drop b", 1, "lacks columns"),
+        ("evaluate m data.csv --n-jobs 0", 1, "n_jobs"),
+        ("info data.csv", 1, "data.csv is damaged, cut short or not a reduce-svm model"),
+        ("info new\x1b[2J", 1, r"new\x1b[2J: No such file"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_no_file(run, line, status, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    output = run(line + " -q" * (not line.startswith("info")), status)
+    assert output.err.startswith("reduce-svm: error: ")
+    assert message in output.err
+    assert (output.out, output.err.count("\n")) == ("", 1)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
