@@ -21,15 +21,23 @@ def main(argv: Sequence[str] | None = None) -> int:
             import_module(f"reduce_svm.cli.{arguments.command}").run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
-        # Python flushes standard output once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     except Exception as error:
         if os.environ.get("REDUCE_SVM_DEBUG"):
             raise
         _say("error", _explain(error))
         return 1
+    finally:
+        _settle_stdout()
     return 0
+
+
+def _settle_stdout() -> None:
+    """Drop what cannot be written, or Python reports it again as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _explain(error: BaseException) -> str:
