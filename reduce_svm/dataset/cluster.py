@@ -48,6 +48,13 @@ def _nothing(_: Any) -> None:
     return None
 
 
+def _release(futures: list[Any]) -> None:
+    """End their tasks. `Client.cancel` can fail an assertion in the scheduler, which then drops
+    the client, if a task has dependents that no future names."""
+    for future in futures:
+        future.release()
+
+
 def _make_folder(name: str) -> None:
     (temporary_root() / name).mkdir(mode=0o700, parents=True, exist_ok=True)
 
@@ -108,13 +115,13 @@ class ClusterEngine(Engine):
                     if time.monotonic() > self.deadline:
                         raise Stopped
                     with suppress(TimeoutError):
-                        distributed.wait(future, timeout=_POLL_SECONDS)
+                        future.exception(timeout=_POLL_SECONDS)
                     if marks:
                         self.report(sum(mark.done() for mark in marks), len(marks))
             return self.client.gather(results)
-        except BaseException:
-            self.client.cancel([*results, *marks])
-            raise
+        finally:
+            # Also after success: a timeout's traceback holds them until the next collection.
+            _release([*results, *marks])
 
     def call_each(
         self, name: str, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
@@ -130,5 +137,5 @@ class ClusterEngine(Engine):
 
     def close(self) -> None:
         with suppress(OSError):  # a lost scheduler must not hide the error that reported it
-            self.client.cancel(list(self._submitted))
+            _release(list(self._submitted))
             super().close()
