@@ -37,7 +37,7 @@ def _pool(threads: int, pid: int) -> ThreadPoolExecutor:
 
 
 def pool(threads: int) -> ThreadPoolExecutor:
-    """One pool for tasks and for the helpers of their loops, so that together they fit the cores."""
+    """One pool for tasks and the helpers of their loops, so that together they fit the cores."""
     return _pool(threads, os.getpid())  # a forked child inherits the pool, but not its threads
 
 
@@ -61,6 +61,14 @@ def allow(threads: int, should_stop: Callable[[], bool] = bool) -> Iterator[None
     token = _allowance.set(_Allowance(threads, should_stop))
     try:
         yield
+    except SystemError as error:
+        # Numba wraps a Ctrl-C that Python notices while compiled code returns an array.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause from None
+        raise
     finally:
         _allowance.reset(token)
 
