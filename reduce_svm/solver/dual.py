@@ -71,7 +71,7 @@ def solve(
     """
     coef = np.zeros(len(gram)) if start is None else _feasible(start, lower, upper)
     known = residual is not None and np.array_equal(coef, start)  # type: ignore[arg-type]
-    variables = Variables(coef, np.where(known, residual, np.nan).astype(float), lower, upper)
+    variables = Variables(coef, np.full(len(coef), residual if known else np.nan), lower, upper)
     unchecked = np.isnan(variables.residual)
     _fill_residuals(gram, variables, target, np.flatnonzero(unchecked))
 

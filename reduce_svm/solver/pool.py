@@ -9,6 +9,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import row_hashes
+from reduce_svm.dataset.passes import changed_data_error
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.solver.model import PairwiseModel, pair_table
 
@@ -98,6 +99,8 @@ class Pool:
         # The sort is stable, so of two copies of a row the one with the multipliers comes first.
         order = pool_order(both.block)
         again = np.flatnonzero(np.diff(both.block.rows[order]) == 0) + 1
+        if (both.hashes[order[again - 1]] != both.hashes[order[again]]).any():
+            raise changed_data_error()
         both.member[order[again - 1]] |= both.member[order[again]]
         return both.take(np.delete(order, again))
 
