@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -14,7 +15,7 @@ from dask import is_dask_collection
 from dask.task_spec import Task, TaskRef
 from sklearn.utils.validation import check_array, column_or_1d
 
-from reduce_svm.arrays import matrix_bytes
+from reduce_svm.arrays import Array, matrix_bytes
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 
@@ -22,7 +23,6 @@ from reduce_svm.dataset.dataset import Dataset
 _PIECE_BYTES = 8 << 20
 _MOST_PIECES = 512
 _SPLIT_ROWS = 20_000
-_TARGET, _WEIGHT = "__target__", "__weight__"
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,32 @@ def _row_bytes(X: Any) -> float:
 
 def _names(X: Any) -> tuple[str, ...] | None:
     columns = tuple(getattr(X, "columns", ()))
-    return columns if columns and all(isinstance(name, str) for name in columns) else None
+    texts = Counter(name for name in columns if isinstance(name, str))
+    if not texts:
+        return None
+    if texts.total() < len(columns):
+        raise TypeError(
+            "Column names must all be text, to be matched at prediction, or none of them. "
+            "X.columns = X.columns.astype(str) converts them."
+        )
+    if repeated := [name for name, count in texts.items() if count > 1]:
+        raise ValueError(f"Column names must be unique, but these are repeated: {repeated[:10]}.")
+    return columns
+
+
+def _labels(y: Any) -> Array:
+    y = column_or_1d(np.asarray(y), warn=True)
+    return y if y.dtype.isnative else y.astype(y.dtype.newbyteorder("="))
+
+
+def _weights(weight: Any, n_rows: int) -> Array:
+    weight = np.asarray(weight)
+    if weight.dtype.kind not in "biuf":
+        try:
+            weight = weight.astype(object).astype(np.float64)  # as objects, complex numbers fail
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"sample_weight must hold real numbers ({error}).") from error
+    return weight if weight.ndim else np.full(n_rows, weight, np.float64)
 
 
 def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
@@ -73,14 +98,11 @@ def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
         X = sp.csr_array(X)
     elif not isinstance(X, pd.DataFrame):
         X = np.asarray(X)
-    if np.ndim(weight) == 0 and weight is not None:
-        weight = np.full(X.shape[0], weight, np.float64)
-    columns = {}
+    columns: dict[str, Any] = {}
     for name, values in (("y", y), ("sample_weight", weight)):
         if values is None:
             continue
-        values = np.asarray(values)
-        values = column_or_1d(values, warn=True) if name == "y" else values
+        values = _labels(values) if name == "y" else _weights(values, X.shape[0])
         if values.shape != X.shape[:1]:
             raise ValueError(
                 f"Found input variables with inconsistent numbers of samples: X has {X.shape[0]} "
@@ -116,16 +138,21 @@ def _from_dask(X: Any, y: Any, weight: Any) -> Dataset:
     import dask.array as da
 
     names, n_features = _names(X), X.shape[1]
-    given = {_TARGET: y, _WEIGHT: weight}
-    beside = {name: a for name, a in given.items() if a is not None and np.ndim(a) > 0}
+    y, weight = (a if a is None or is_dask_collection(a) else np.asarray(a) for a in (y, weight))
+    given = {"y": y, "sample_weight": weight}
+    beside = {name: a for name, a in given.items() if getattr(a, "ndim", 0)}
     if _is_frame(X) and all(_share_partitions(X, a) for a in beside.values()):
-        # Apart, the optimiser may fuse the files under X and y differently.
-        parts = X.assign(**beside).to_delayed()
-        pieces = tuple(Task(None, _split_table, TaskRef(part.key), weight) for part in parts)
+        # Not `assign`, which pairs rows by index. These partitions are pieces, despite `meta`.
+        held = X.map_partitions(
+            _hold, y, weight, meta=X._meta, enforce_metadata=False, align_dataframes=False
+        )
+        # Simplifying drops unused columns; optimising would fuse X's files and y's differently.
+        parts = held.simplify().to_delayed(optimize_graph=False)
+        pieces = tuple(TaskRef(part.key) for part in parts)
         return Dataset(pieces, None, n_features, names, y is not None, graph=dict(parts[0].dask))
 
     if _is_frame(X):
-        parts, lengths = X.to_delayed(), None
+        parts, lengths = _partitions(X), None
     else:
         X = X.compute_chunk_sizes() if math.isnan(n_features) else X
         n_features, lengths = X.shape[1], None if math.isnan(X.shape[0]) else X.chunks[0]
@@ -133,34 +160,36 @@ def _from_dask(X: Any, y: Any, weight: Any) -> Dataset:
     if beside and lengths is None:
         lengths = _lengths(parts)
     graph = dict(parts[0].dask)
-    arguments = [[TaskRef(part.key), None, weight] for part in parts]
+    arguments = [[TaskRef(part.key), y, weight] for part in parts]
     for name, values in beside.items():
         if _is_frame(values):
             values = _with_lengths(values)
-        column = values if is_dask_collection(values) else da.from_array(np.asarray(values))
+        column = values if is_dask_collection(values) else da.from_array(values, chunks=-1)
         column = column.copy().compute_chunk_sizes() if math.isnan(column.shape[0]) else column
         assert lengths is not None
         if len(column) != sum(lengths):
-            what = "y" if name == _TARGET else "sample_weight"
-            raise ValueError(f"X has {sum(lengths):,} rows, but {what} has {len(column):,}.")
+            raise ValueError(f"X has {sum(lengths):,} rows, but {name} has {len(column):,}.")
         chunks = column.rechunk((lengths, *column.shape[1:])).to_delayed().ravel()
         graph.update(chunks[0].dask)
         for argument, chunk in zip(arguments, chunks, strict=True):
-            argument[1 if name == _TARGET else 2] = TaskRef(chunk.key)
+            argument[1 if name == "y" else 2] = TaskRef(chunk.key)
     pieces = tuple(Task(None, _hold, *argument) for argument in arguments)
     return Dataset(pieces, lengths, n_features, names, y is not None, graph=graph)
 
 
 def _share_partitions(X: Any, column: Any) -> bool:
-    """Whether both derive row by row from one table. Otherwise Dask would pair them by index."""
+    """Whether both derive partition by partition from one table."""
     from dask.dataframe.dask_expr._expr import are_co_aligned
 
     return _is_frame(column) and column.ndim == 1 and are_co_aligned(X.expr, column.expr)
 
 
-def _split_table(table: pd.DataFrame, weight: Any) -> HeldPiece:
-    X = table.drop(columns=[_TARGET, _WEIGHT], errors="ignore")
-    return _hold(X, table.get(_TARGET), table.get(_WEIGHT, weight))
+def _partitions(frame: Any) -> list[Any]:
+    # Optimising an Arrow reader would import this inside a `dask.config.set`, whose exit then
+    # deletes the settings of `distributed`, and every later compute fails.
+    import distributed  # noqa: F401
+
+    return frame.to_delayed()
 
 
 def _lengths(parts: list[Any]) -> tuple[int, ...]:
@@ -174,7 +203,7 @@ def _with_lengths(frame: Any) -> Any:
     import dask
     import dask.array as da
 
-    parts = frame.to_delayed()
+    parts = _partitions(frame)
     chunks = [
         da.from_delayed(dask.delayed(np.asarray)(part), (length, *frame.shape[1:]), dtype=object)
         for part, length in zip(parts, _lengths(parts), strict=True)

@@ -41,7 +41,8 @@ def locate(block: Block, position: int) -> str:
 
 
 def _pick_columns(columns: Array, block: Block) -> Block:
-    return replace(block, X=getattr(block.X, "iloc", block.X)[:, columns])
+    X = block.X.iloc if isinstance(block.X, pd.DataFrame) else block.X
+    return replace(block, X=X[:, columns])
 
 
 def _rebase(base: int, width: int | None, block: Block) -> Block:
@@ -56,11 +57,10 @@ def _rebase(base: int, width: int | None, block: Block) -> Block:
 
 
 def _to_floats(names: tuple[str, ...] | None, block: Block) -> Block:
-    X = _table_to_floats(block) if isinstance(block.X, pd.DataFrame) else block.X
+    X: Matrix = _table_to_floats(block) if isinstance(block.X, pd.DataFrame) else block.X
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
-    dtype = np.float64 if X.dtype.kind in "OUS" else np.result_type(X.dtype, np.float32)
-    dtype = np.float32 if dtype == np.float32 else np.float64
+    dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
     if not sp.issparse(X):
         X = np.ascontiguousarray(X, dtype)
     elif X.dtype != dtype or not X.has_canonical_format:
@@ -74,6 +74,8 @@ def _to_floats(names: tuple[str, ...] | None, block: Block) -> Block:
 def _table_to_floats(block: Block) -> Array:
     table = block.X
     for name, dtype in table.dtypes.items():
+        if dtype.kind == "c":
+            raise ValueError(f"Complex data not supported, as in column {name!r}.")
         if pd.api.types.is_numeric_dtype(dtype):
             continue
         try:

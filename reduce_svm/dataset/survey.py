@@ -14,7 +14,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.numeric import locate
-from reduce_svm.dataset.passes import fold
+from reduce_svm.dataset.passes import changed_data_error, fold
 from reduce_svm.runtime.jit import hot, summing
 
 MOST_CLASSES = 2_000
@@ -78,7 +78,10 @@ def recode(block: Block, positions: Array, codes: Array, class_weight: Array) ->
 
 def _encode(labels: Array, codes: Array, class_weight: Array, block: Block) -> Block:
     found, positions = factorise(block)
-    return recode(block, np.searchsorted(labels, found)[positions], codes, class_weight)
+    known = np.searchsorted(labels, found)
+    if (labels.take(known, mode="clip") != found).any():
+        raise changed_data_error()
+    return recode(block, known[positions], codes, class_weight)
 
 
 def factorise(block: Block) -> tuple[Array, Array]:
@@ -144,7 +147,8 @@ def _moments(block: Block) -> tuple[float, float, float]:
     values = read_only(X.data if sp.issparse(X) else X).reshape(-1)
     shift = float(values[0]) if len(values) == count else 0.0
     total, squares = _shifted_sums(values, shift)
-    return count, shift + total / count, max(0.0, squares - total * total / count)
+    # Unlike `max`, this keeps the NaN of an overflow.
+    return count, shift + total / count, float(np.maximum(0, squares - total * (total / count)))
 
 
 @summing
@@ -201,4 +205,4 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
     mean = np.average(means, weights=sizes)
     moments = (sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
-    return Survey(labels, *counts, moments, *_sample(plan, Block.join(samples), floor))
+    return Survey(labels, counts[0], counts[1], moments, *_sample(plan, Block.join(samples), floor))
