@@ -33,13 +33,13 @@ def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Datase
     if not is_lazy(X):
         if names is not None or data.feature_names is not None:
             validate_data(estimator, X, reset=False, skip_check_array=True)
-    elif data.n_features is None:
-        return numeric(_libsvm(estimator, data).map(partial(_pad, width)))
     elif names is not None and data.feature_names is not None:
         data = with_columns(data, tuple(names))
     elif names is not None:
         message = "The model was trained on named columns; these have no names, so order counts."
         warnings.warn(message, UserWarning, stacklevel=4)
+    if data.n_features is None:
+        return numeric(_libsvm(estimator, data).map(partial(_pad, width)))
     if data.n_features != width:
         raise ValueError(
             f"X has {data.n_features} features, but {type(estimator).__name__} is expecting "

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from dask.utils import parse_bytes
-from sklearn.utils import check_random_state
 
 from reduce_svm.kernels.kernel import KERNEL_NAMES
 from reduce_svm.selection.margin_recovery import MarginRecovery
@@ -57,7 +56,15 @@ def _seed(random_state: Any) -> int:
     """A fixed seed by default, so that a fit repeats, as `SVC`'s does."""
     if random_state is None or isinstance(random_state, Integral):
         return _whole("random_state", random_state or 0, 0) % 2**63
-    return int(check_random_state(random_state).randint(2**31))
+    if not isinstance(random_state, np.random.RandomState):
+        raise _refuse("random_state", random_state, "None, a whole number or a RandomState")
+    return int(random_state.randint(2**31))
+
+
+def _path(name: str, value: Any) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise _refuse(name, value, "a path")
+    return os.fspath(value)
 
 
 def _part(name: str, value: Any, kind: type, default: Any) -> Any:
@@ -92,7 +99,7 @@ def settings_of(estimator: Any) -> Settings:
         max_support=None if e.max_support is None else _whole("max_support", e.max_support, 2),
         memory_limit=None if e.memory_limit is None else _bytes(e.memory_limit),
         max_time=None if e.max_time is None else _real("max_time", e.max_time),
-        checkpoint=None if e.checkpoint is None else os.fspath(e.checkpoint),
+        checkpoint=None if e.checkpoint is None else _path("checkpoint", e.checkpoint),
         seed=_seed(e.random_state),
         seed_was_drawn=not isinstance(e.random_state, Integral | None),
         n_jobs=check_jobs(e.n_jobs),

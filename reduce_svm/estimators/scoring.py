@@ -18,7 +18,10 @@ def accuracy(
 ) -> float:
     if not data.labelled:
         raise ValueError("Scoring needs labels: pass y, or name their column with read(target=).")
-    correct, total = fold(engine, data, "score", partial(_count_correct, predict, classes), sum)  # type: ignore[arg-type]
+    count = partial(_count_correct, predict, classes)
+    correct, total = fold(engine, data, "score", count, partial(np.sum, axis=0))
+    if not total:
+        raise ValueError("Every sample weight is zero, so there is nothing to score.")
     return float(correct / total)
 
 

@@ -1,5 +1,6 @@
 """Recovery of a band around the margin."""
 
+import math
 from functools import partial
 from numbers import Real
 
@@ -25,7 +26,8 @@ class MarginRecovery(Recovery):
         self.margin = margin
 
     def check_parameters(self) -> None:
-        check_scalar(self.margin, "margin", Real, min_val=1)
+        if math.isnan(check_scalar(self.margin, "margin", Real, min_val=1)):
+            raise ValueError("margin is NaN, must be >= 1.")
 
     def recover(self, source: Source, first: FirstStage, limit: int) -> Found:
         return search_wanted(source, partial(_within, first.model, self.margin), limit)
