@@ -80,8 +80,10 @@ class ClusterEngine(Engine):
         self._submitted: WeakSet[Any] = WeakSet()
 
     @property
-    def memory(self) -> int:
-        return sum(worker["memory_limit"] or 0 for worker in self.workers) or super().memory
+    def default_memory(self) -> int:
+        """No more than one worker has, since one worker holds the solver's share."""
+        limits = [worker["memory_limit"] for worker in self.workers if worker["memory_limit"]]
+        return min(sum(limits) // 2, *limits) if limits else super().default_memory
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         return _WorkerRunner(self._n_jobs, alone=n_tasks <= len(self.workers))

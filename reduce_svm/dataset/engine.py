@@ -52,9 +52,9 @@ class Engine:
         self._stopped = threading.Event()
 
     @property
-    def memory(self) -> int:
-        """The bytes that the machines have."""
-        return _machine_memory()
+    def default_memory(self) -> int:
+        """The bytes that a fit may add, if its user sets no limit."""
+        return _machine_memory() // 2
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         """What calls the function of each of `n_tasks` tasks that may run at once."""

@@ -10,24 +10,16 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.space import Points
 from reduce_svm.runtime.simd import aligned_empty
-from reduce_svm.runtime.threads import allowed_threads, check_stop, share
-
-# In multiply-adds, of which a core does about 10^11 a second.
-_WORTH_A_THREAD = 8e6
-_SLICE = 5e9
+from reduce_svm.runtime.threads import run_tickets
 
 
 def _run(loop: Callable[..., None], targets: Points, n_picks: int, *arguments: Any) -> None:
-    n_panels = targets.padded // targets.lanes
-    panel_cost = targets.lanes * max(1, n_picks) * targets.cost
-    threads = int(max(1, min(allowed_threads(), n_panels * panel_cost / _WORTH_A_THREAD)))
-    step = threads * max(1, int(_SLICE / panel_cost))
-    for first in range(0, n_panels, step):
-        check_stop()
-        tickets = np.array([first, min(first + step, n_panels)])
-        head = (tickets, targets.shape, targets.rows)
-        spare = [targets.workspace() for _ in range(threads)]
-        share(lambda head=head, spare=spare: loop(*head, spare.pop(), *arguments), threads)
+    def start() -> Callable[[Array], None]:
+        head = (targets.shape, targets.rows, targets.workspace())
+        return lambda tickets: loop(tickets, *head, *arguments)
+
+    cost = targets.lanes * max(1, n_picks) * targets.cost
+    run_tickets(targets.padded // targets.lanes, cost, start)
 
 
 def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks: Array) -> None:
@@ -47,7 +39,7 @@ def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
 def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -> Array:
     """For each target, the sum over s of weights[s] * k(sources[picks[s]], target), in float64."""
     if targets.space.kernel.name == "linear" and not targets.space.sparse and len(picks) > 1:
-        total = weights @ sources.matrix.take(picks, axis=0)
+        total = np.einsum("s,sk->k", weights, sources.matrix.take(picks, axis=0))
         sources = Points(sources.space, total[None].astype(sources.space.dtype))
         picks, weights = np.zeros(1, np.int64), np.ones(1)
     out = np.zeros((1, targets.padded))

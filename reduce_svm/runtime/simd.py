@@ -7,6 +7,7 @@ Arithmetic mixes vectors with scalars, and a scalar takes the vector's precision
 Numba's disk cache does not notice edits to this file: after one, delete the `__pycache__` folders.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -29,7 +30,7 @@ def _vector_bytes() -> int:
 
 
 VECTOR_BYTES = _vector_bytes()
-TAG_BITS = 11
+TAG_BITS = 12
 
 
 def lanes_of(dtype: Any) -> int:
@@ -38,9 +39,9 @@ def lanes_of(dtype: Any) -> int:
 
 def aligned_empty(size: int, dtype: Any) -> np.ndarray:
     """A flat array that starts on a cache line, so that no vector straddles two."""
-    raw = np.empty(size * np.dtype(dtype).itemsize + 64, np.uint8)
-    start = -raw.__array_interface__["data"][0] % 64
-    return raw[start : start + len(raw) - 64].view(dtype)
+    raw = np.empty(size + 16, dtype)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // raw.itemsize
+    return raw[start : start + size]
 
 
 class Vector(types.Type):

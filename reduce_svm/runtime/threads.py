@@ -7,13 +7,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
-from typing import TypeVar
+from functools import cache, partial
+from typing import Any, TypeVar
 
+import numpy as np
 from joblib import cpu_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# In multiply-adds, of which a core does about 10^11 a second.
+_WORTH_A_THREAD = 8e6
+_SLICE = 5e9
 
 
 class Stopped(Exception):
@@ -95,6 +100,27 @@ def share(work: Callable[[], None], threads: int) -> None:
         started = [helper for helper in helpers if not helper.cancel()]
     for helper in started:
         helper.result()
+
+
+def run_tickets(count: int, cost: float, start: Callable[[], Callable[[Any], None]]) -> None:
+    """Run a compiled loop over `count` items of `cost` multiply-adds each, in slices.
+
+    `start()` gives one thread's loop, which draws items from `tickets[0]` up to `tickets[1]`.
+    """
+    threads = int(max(1, min(allowed_threads(), count * cost / _WORTH_A_THREAD)))
+    loops = [start() for _ in range(threads)]
+    step = threads * max(1, int(_SLICE / cost))
+    for first in range(0, count, step):
+        check_stop()
+        tickets = np.array([first, min(first + step, count)])
+        if threads == 1:
+            loops[0](tickets)
+        else:
+            share(partial(_take_a_loop, list(loops), tickets), threads)
+
+
+def _take_a_loop(loops: list[Callable[[Any], None]], tickets: Any) -> None:
+    loops.pop()(tickets)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -56,7 +56,7 @@ class Found:
         )
         if len(found.rank) <= limit:
             return found
-        order = np.argsort(found.rank, kind="stable")
+        order = np.argpartition(found.rank, limit)
         kept = found.take(np.sort(order[:limit]))
         return cls(kept.block, kept.member, kept.rank, min(found.cut, found.rank[order[limit]]))
 

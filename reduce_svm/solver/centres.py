@@ -16,7 +16,7 @@ from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import pool_order
 from reduce_svm.solver.reduced import Basis, factorise
 
-CANDIDATES = 2.5  # for each centre
+_CANDIDATES = 2.5  # for each centre
 _SUPPORTING = 1.05  # the y f(x) up to which a row counts as a support vector of a loose solve
 _PROPOSALS = 128
 # A row this well spanned already would only bring huge coefficients that cancel.
@@ -36,7 +36,7 @@ def projected_model(first: PairwiseModel, rows: Block, count: int, seed: int) ->
     chosen = []
     for members, quota in groups if k > 2 else [(rows.y >= 0, count)]:
         ranked = np.flatnonzero(members)[np.argsort(rank[members], kind="stable")]
-        ranked = ranked[: math.ceil(CANDIDATES * quota)]
+        ranked = ranked[: math.ceil(_CANDIDATES * quota)]
         chosen.append(ranked[spanning_rows(first.kernel, take_rows(rows.X, ranked), quota, rng)])
     centres = rows.take(np.concatenate(chosen))
     centres = centres.take(pool_order(centres))

@@ -10,22 +10,11 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver import smo
+from reduce_svm.solver.cache import sum_rows
 from reduce_svm.solver.gram import Gram
 
 import os
-
-P = dict(
-    q=1024,
-    red=0.1,
-    theta=0.05,
-    frac=0.7,
-    sub=0.1,
-    every=2,
-    whole=1400,
-    sub0=0.1,
-    theta0=0.05,
-    wmin=0,
-)
+P = dict(q=1024, q0=256, qk=3, red=0.1, theta=0.05, frac=0.7, sub=0.1, every=2, whole=2048, cheap=6e7, sub0=.1, wmin=0, far=0)
 P.update(eval("dict(%s)" % os.environ.get("PP", "")))
 
 
@@ -75,45 +64,40 @@ class Descent:
         return self.stalled or (self.steps > 0 and time.monotonic() > self.deadline)
 
     def run(self, gram: Gram, variables: Variables, tol: float, depth=0) -> None:
-        n = len(gram)
-        whole = n <= P["whole"]
-        working = np.arange(n if whole else 0)
-        square = None
+        n, size = len(gram), P["q0"]
+        working, square = np.arange(0), None
         best, steps_at_best, rounds = math.inf, self.steps, 0
         while not self.halted:
             check_stop()
+            centre, norm, n_free = smo.free_summary(*variables)
+            whole = square is not None or n <= size or (n <= P["whole"] and (n * n * gram.points.cost <= P["cheap"] or 4 * n_free > n))
             if whole:
-                top, bottom = smo.extremes(*variables)
+                working, (top, bottom) = np.arange(n), smo.extremes(*variables)
             else:
-                working, top, bottom = smo.choose_working_set(*variables, working, P["q"])
+                working, top, bottom = smo.choose_working_set(*variables, working, size)
             gap = top - bottom
-            centre, norm = smo.centre_and_norm(*variables)
             if gap <= max(tol, self.rounding * norm):
                 return
             if gap < best / 2:
                 best, steps_at_best = gap, self.steps
             self.stalled = not math.isfinite(gap) or self.steps - steps_at_best > self.patience
 
-            if not whole and rounds % P["every"] == 0:
-                centre = (top + bottom) / 2 if math.isnan(centre) else centre
-                width = P["theta"] * gap if depth else max(P["wmin"], P["theta0"] * gap)
+            if not whole and n > P["q"] and rounds % P["every"] == 0:
+                centre = centre if n_free else (top + bottom) / 2
+                width, goal = P["theta"] * gap, P["sub"] * gap
+                if depth == 0 and gap < P["far"]:
+                    width, goal = max(P["wmin"], P["sub0"] * gap), 0
                 active = variables.contenders(centre - width, centre + width)
                 if np.count_nonzero(active) < P["frac"] * n:
                     before = self.steps
-                    self._shrunk(
-                        gram,
-                        variables,
-                        active,
-                        max(tol, P["sub" if depth else "sub0"] * gap),
-                        depth,
-                    )
+                    self._shrunk(gram, variables, active, max(tol, goal), depth)
                     working, rounds = working[:0], int(self.steps == before)
                     continue
 
-            if square is None or not whole:
+            if whole and square is None:
                 square = gram.square(working)
             changed, changes, steps = smo.optimise(
-                square,
+                square if whole else gram.square(working),
                 working,
                 *variables,
                 0.9 * tol,
@@ -122,7 +106,11 @@ class Descent:
             )
             self.steps += steps
             self.stalled |= not len(changed)
-            variables.residual[:] -= gram.product(changed, changes)
+            if whole:
+                variables.residual[:] -= sum_rows(square, changed, changes)[:n]
+            else:
+                variables.residual[:] -= gram.product(changed, changes)
+            size = int(min(max(P["q0"], P["qk"] * len(changed)), P["q"]))
             rounds += 1
 
     def _shrunk(self, gram: Gram, variables: Variables, active: Array, tol: float, depth) -> None:

@@ -18,6 +18,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.primitives import kernel_sum
 from reduce_svm.solver import smo
+from reduce_svm.solver.cache import with_cache
 from reduce_svm.solver.descent import Descent, Variables
 from reduce_svm.solver.gram import Gram
 
@@ -57,6 +58,7 @@ def solve(
     start: Array | None = None,
     residual: Array | None = None,
     deadline: float = math.inf,
+    cache_bytes: float = 0,
 ) -> Solution:
     """Reach a KKT gap of `tol`.
 
@@ -68,6 +70,8 @@ def solve(
         The start's residuals, where an earlier solution has them, and NaN elsewhere.
     deadline : float
         On the clock `time.monotonic`.
+    cache_bytes : float
+        Room for kernel values that are dear to compute again.
     """
     coef = np.zeros(len(gram)) if start is None else _feasible(start, lower, upper)
     known = residual is not None and np.array_equal(coef, start)  # type: ignore[arg-type]
@@ -80,7 +84,7 @@ def solve(
         single = gram.in_float32
         descent = _descent_for(gram, variables, tol, attempt, deadline)
         if variables.gap() > tol:
-            descent.run(gram, variables, max(tol / 2, _FLOAT32_TOL * single))
+            descent.run(with_cache(gram, cache_bytes), variables, max(tol / 2, _FLOAT32_TOL * single))
         steps, attempt = steps + descent.steps, attempt + 1
         unchecked |= descent.steps > 0
         if time.monotonic() > deadline and variables.gap() > tol:
@@ -99,7 +103,7 @@ def solve(
             status = "stalled"
 
     top, bottom = smo.extremes(*variables)
-    bias = smo.centre_and_norm(*variables)[0]
+    bias = smo.free_summary(*variables)[0]
     bias = (top + bottom) / 2 if math.isnan(bias) else bias
     return Solution(coef, variables.residual, bias, top, bottom, steps, status, rounding)
 

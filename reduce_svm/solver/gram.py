@@ -14,7 +14,7 @@ from reduce_svm.kernels.space import Points, Space
 _FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gram:
     """Rows `index` of `X`, embedded as `points`. No kernel value exceeds `ceiling`."""
 

@@ -9,17 +9,19 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.jit import hot
-from reduce_svm.runtime.threads import thread_map
+from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.dual import Solution, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
 
 
-def solve_pool(problem: Problem, pool: Pool, tol: float, seconds: float = math.inf) -> Pool:
+def solve_pool(
+    problem: Problem, pool: Pool, tol: float, seconds: float = math.inf, cache_bytes: float = 0
+) -> Pool:
     """Solve the pending pairs. Those that the time does not suffice for stay pending."""
-    solve_rows = partial(
-        _solve_rows, Gram.of(problem.kernel, pool.block.X), tol, seconds + time.monotonic()
-    )
+    pending = np.flatnonzero(pool.pairs["pending"])
+    limits = (time.monotonic() + seconds, cache_bytes / min(len(pending) or 1, allowed_threads()))
+    solve_rows = partial(_solve_rows, Gram.of(problem.kernel, pool.block.X), tol, limits)
     alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
@@ -49,14 +51,14 @@ def solve_pool(problem: Problem, pool: Pool, tol: float, seconds: float = math.i
             solution.status == "stalled",
         )
 
-    thread_map(solve_pair, np.flatnonzero(pairs["pending"]))
+    thread_map(solve_pair, pending)
     return replace(pool, alpha=alpha, residual=residual, pairs=pairs)
 
 
 def _solve_rows(
     gram: Gram,
     tol: float,
-    deadline: float,
+    limits: tuple[float, float],
     rows: Array,
     sign: Array,
     bound: Array,
@@ -65,7 +67,7 @@ def _solve_rows(
 ) -> Solution:
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
     gram = gram if len(rows) == len(gram) else gram.take(rows)
-    return solve(gram, sign, lower, upper, tol, sign * alpha, residual, deadline)
+    return solve(gram, sign, lower, upper, tol, sign * alpha, residual, *limits)
 
 
 def _solve_merged(

@@ -22,10 +22,9 @@ from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.model import PairwiseModel, pair_table
 
-import os
-
-SMOOTHING = float(os.environ.get("SM", 0.5))
+SMOOTHING = 1.0
 _MEMORY = 8  # steps that correct the sampled curvature
+_DAMPING = 0.02
 _TILE_ROWS = 1024
 _FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients' norm
 _HARMLESS_NOISE = 5e-3
@@ -161,7 +160,7 @@ class PairDescent:
         """The rows changed, so the objective did."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
 
-    def observe(self, loss: float, loss_gradient: Array) -> bool:
+    def observe(self, loss: float, loss_gradient: Array, cheap_curvature: bool) -> bool:
         """Move to the trial point if it is better, and say so; or else shorten the step."""
         pull = np.append(self.gram @ self.trial[:-1], 0)
         objective = pull @ self.trial / 2 + self.C * loss
@@ -173,16 +172,18 @@ class PairDescent:
                 self.trial, self.full_step = self.point + np.clip(shrink, 0.05, 0.5) * step, False
                 return False
             # On the quadratic model the slope would have fallen to zero.
-            if not self.full_step or abs(gradient @ step) > 0.6 * abs(slope):
+            if not self.full_step or (cheap_curvature and abs(gradient @ step) > 0.3 * abs(slope)):
                 self.factor = None
             if change @ step > 0:
                 self.history = [*self.history, (step, change)][-_MEMORY:]
         self.point, self.objective, self.gradient = self.trial, objective, gradient
         return True
 
-    def set_curvature(self, curvature: Array) -> None:
+    def set_curvature(self, curvature: Array, unsampled: float) -> None:
+        """`unsampled` is the weight that a typical sampled row stands for, besides its own."""
         curvature *= self.C
-        curvature[:-1, :-1] += self.gram
+        # Directions that the sample missed would be overshot; a little of a row's worth damps them.
+        curvature[:-1, :-1] += (1 + _DAMPING * self.C * unsampled) * self.gram
         curvature[-1, -1] += 1e-3 * self.C  # with no row in the corner, the bias has none
         self.factor, self.history = factorise(curvature), []
 

@@ -81,17 +81,17 @@ def choose_working_set(
 
 
 @summing
-def centre_and_norm(
+def free_summary(
     coef: Array, residual: Array, lower: Array, upper: Array
-) -> tuple[float, float]:
-    """The mean residual of the free variables (NaN without any), and the norm of `coef`."""
+) -> tuple[float, float, float]:
+    """The free variables' mean residual, the norm of `coef`, and how many are free."""
     total = count = squares = 0.0
     for i in range(len(coef)):
         free = (lower[i] < coef[i]) & (coef[i] < upper[i])
         total += residual[i] if free else 0.0
         count += free
         squares += coef[i] * coef[i]
-    return total / count, np.sqrt(squares)
+    return total / count, np.sqrt(squares), count
 
 
 @hot

@@ -85,7 +85,7 @@ class BudgetFit:
                 arguments = (first.model, rows, max_support, source.seed)
                 start = run.engine.call("centres", projected_model, *arguments)
                 counts.n_support = len(start.support)
-        self._newton = Newton(source, start)
+        self._newton = Newton(source, start, run.memory.sample_bytes / 2)
         self._last: tuple[PairwiseModel, Evaluation] | None = None
         self._offer()
 

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from dask.utils import format_bytes
 
 from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, Engine
+from reduce_svm.solver.pool import Pool
 
 _SMALLEST_BLOCK = 256 << 10
+_LARGEST_CACHE = 4 << 30
 _BLOCK_COPIES = 10  # as read, as floats, scaled, in panels, its results and their merges
 _TASK_BYTES = 12 << 20  # a task's tiles, and a reader's buffers
 _PASS_SHARE, _POOL_SHARE, _SAMPLE_SHARE = 0.35, 0.5, 0.04
@@ -27,7 +29,7 @@ class MemoryPlan:
 
     @classmethod
     def of(cls, engine: Engine, limit: int | None) -> "MemoryPlan":
-        plan = cls(limit or engine.memory // 2, engine.slots, 1 if engine.is_local else 3)
+        plan = cls(limit or engine.default_memory, engine.slots, 1 if engine.is_local else 3)
         least = plan.slots * (_TASK_BYTES + _BLOCK_COPIES * _SMALLEST_BLOCK)
         plan.require(least, _PASS_SHARE, f"Reading on {plan.slots} threads", "use fewer threads")
         return plan
@@ -52,6 +54,11 @@ class MemoryPlan:
 
     def pool_rows(self, row_bytes: float, n_classes: int) -> int:
         return int(self.solver_bytes / self.pool_row_bytes(row_bytes, n_classes))
+
+    def cache_bytes(self, pool: Pool) -> float:
+        """What the pool leaves of the solver's share."""
+        held = len(pool) * self.pool_row_bytes(pool.block.nbytes / len(pool), pool.n_classes)
+        return min(max(0, self.solver_bytes - held), _LARGEST_CACHE)
 
     def budget_bytes(self, n_centres: int, n_classes: int) -> float:
         """The pairs' kernel matrices, their factors, and the curvatures on their way."""

@@ -1,5 +1,6 @@
 """Passes that fit a reduced-basis model to a source's rows."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,9 +15,7 @@ from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.reduced import Basis, Loss, PairDescent, block_loss, curvatures
 
-import os
-
-BAND_ROWS_A_CENTRE = int(os.environ.get("BR", 10))
+_FEWEST_BAND_ROWS, _MOST_BAND_ROWS = 10, 100  # for each centre
 _MOST_CURVATURE_TASKS = 4  # each returns a matrix of the centres squared
 
 
@@ -47,7 +46,8 @@ def _evaluate(model: PairwiseModel, rarity: Array, seed: int, block: Block) -> E
 class Newton:
     """All pairs' descents, advanced together: one pass evaluates every pair's trial point."""
 
-    def __init__(self, source: Source, start: PairwiseModel) -> None:
+    def __init__(self, source: Source, start: PairwiseModel, band_bytes: float) -> None:
+        self._band_room = band_bytes * len(start.support) / start.support.nbytes
         self._engine, self._basis = source.engine, Basis(start)
         self._rarity, self._seed = source.counts**-0.5, source.seed + 1
         self._descents = []
@@ -62,7 +62,10 @@ class Newton:
         return self._basis.model_at([descent.point for descent in self._descents])
 
     def evaluate(self, source: Source, model: PairwiseModel) -> Evaluation:
-        join = partial(Evaluation.join, limit=BAND_ROWS_A_CENTRE * len(model.support))
+        m, cost = len(model.support), self._basis.points.cost
+        # A curvature that costs about one pass saves several.
+        rows = min(0.5 * source.n_rows * cost / m, _MOST_BAND_ROWS * m, self._band_room)
+        join = partial(Evaluation.join, limit=int(max(rows, _FEWEST_BAND_ROWS * m)))
         each = partial(_evaluate, model, self._rarity, self._seed)
         return source.fold("budget", partial(in_chunks, each, join, model.n_classes), join)
 
@@ -83,10 +86,10 @@ class Newton:
         for _ in range(most_passes):
             model = self._basis.model_at([descent.trial for descent in self._descents])
             evaluation = evaluate(model)
-            loss, moved = evaluation.loss, []
+            loss, moved, cheap = evaluation.loss, [], evaluation.band.cut == np.inf
             for pair, descent in enumerate(self._descents):
                 gradient = self._basis.vector(pair, loss.coef, loss.bias)
-                if not descent.done and descent.observe(loss.value[pair], gradient):
+                if not descent.done and descent.observe(loss.value[pair], gradient, cheap):
                     moved.append(pair)
             if stale := [pair for pair in moved if self._descents[pair].factor is None]:
                 self._renew_curvature(model, stale, evaluation.band)
@@ -110,9 +113,10 @@ class Newton:
         # Each sampled row stands for the inverse of its chance to be drawn.
         chance = np.minimum(1, band.cut * _importance(self._rarity, band.block))
         block = replace(band.block, weight=band.block.weight / chance)
+        unsampled = float(np.median(block.weight - band.block.weight)) if len(block) else 0.0
         count = 1 if self._engine.is_local else min(self._engine.slots, _MOST_CURVATURE_TASKS)
         shares = np.array_split(np.arange(len(block)), count)
         calls = [(model, pairs, block.take(rows), band.member[rows]) for rows in shares]
         results = self._engine.call_each("curvature", curvatures, calls)
         for pair, (total, *others) in zip(pairs, zip(*results, strict=True), strict=True):
-            self._descents[pair].set_curvature(sum(others, total))
+            self._descents[pair].set_curvature(sum(others, total), unsampled)

@@ -87,11 +87,12 @@ class Run:
     ) -> Pool:
         """Solve the pool's pending pairs, as one stage."""
         with self.stage(name, len(pool)) as counts:
+            cache = self.memory.cache_bytes(pool)
             while pool.pairs["pending"].any():
                 # A first model must come in time too; after it, the engine minds the deadline.
                 left = self.deadline - time.monotonic() if self.best is None else math.inf
                 seconds = min(_SLICE_SECONDS, max(left, 0.5))
-                pool = self.engine.call("solve", solve_pool, problem, pool, tol, seconds)
+                pool = self.engine.call("solve", solve_pool, problem, pool, tol, seconds, cache)
                 on_slice(pool)
                 if pool.pairs["pending"].any() and time.monotonic() > self.deadline:
                     if self.best is None:
