@@ -18,6 +18,7 @@ _HOMES = {
     "load": "persistence.model_file",
     "read": "dataset.readers",
     "save": "persistence.model_file",
+    "write_predictions": "persistence.predictions",
 }
 __all__ = [*_HOMES, "synthetic"]
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from reduce_svm.estimators.svc import TwoStageSVC as TwoStageSVC
     from reduce_svm.persistence.model_file import load as load
     from reduce_svm.persistence.model_file import save as save
+    from reduce_svm.persistence.predictions import write_predictions as write_predictions
     from reduce_svm.selection.cluster_recovery import ClusterRecovery as ClusterRecovery
     from reduce_svm.selection.margin_recovery import MarginRecovery as MarginRecovery
     from reduce_svm.selection.meb import MEBClustering as MEBClustering

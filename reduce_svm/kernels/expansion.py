@@ -7,6 +7,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, squared_norms
 from reduce_svm.kernels.kernel import Kernel, overflow_error
+from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
 from reduce_svm.kernels.space import Space
 
@@ -14,7 +15,7 @@ from reduce_svm.kernels.space import Space
 class Expansion:
     """x -> sum over s of weights[s, output] * k(centres[s], x), for each output.
 
-    A row's value does not depend on the rows that it is evaluated with.
+    Beyond rounding, a row's value does not depend on the rows that it is evaluated with.
     """
 
     def __init__(self, kernel: Kernel, centres: Matrix, weights: Any, precise: bool) -> None:
@@ -35,7 +36,13 @@ class Expansion:
             decay = kernel.gamma * squared_norms(X[:, width:])
             return sums * np.exp(-decay) if kernel.uses_distance else sums
         assert X.shape[1] == width  # the compiled loops check no bounds
-        sums = kernel_sums(points.space.embed(X), points, weights)
+        targets = points.space.embed(X)
+        if points.space.local:
+            order = order_by_place(targets.matrix)
+            sums = kernel_sums(targets.take(order), points, weights)
+            sums[:, order] = sums.copy()
+        else:
+            sums = kernel_sums(targets, points, weights)
         if not np.isfinite(sums).all():
             space = points.space.in_float64
             sums = kernel_sums(space.embed(X), space.embed(self._centres), weights)

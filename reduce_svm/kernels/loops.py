@@ -5,7 +5,8 @@ broadcast. `_compare` sets one panel against a batch of sources; the tile, the w
 the nearest-row search differ only in what they do with the result.
 
 `Rows` is (values, columns, starts, half norms): CSR parts, or a flat matrix with `starts` empty.
-`Shape` is (form, direct, degree, coef0, n_features). `Workspace` is (panels, slots, scratch).
+`Shape` is (form, direct, degree, coef0, n_features, span).
+`Workspace` is (panels, slots, scratch, cursors).
 Threads draw panel numbers from the counter `tickets[0]`, up to `tickets[1]`.
 """
 
@@ -29,8 +30,9 @@ from reduce_svm.runtime.simd import (
 )
 
 Rows = tuple[Array, Array, Array, Array]
-Shape = tuple[int, bool, int, float, int]
-Workspace = tuple[Array, Array, Array]
+Shape = tuple[int, bool, int, float, int, int]
+Workspace = tuple[Array, Array, Array, Array]
+Nearby = tuple[Array, Array, float, Array, Array]
 
 # Features arrive scaled by the root of gamma, so that these are the whole formulas.
 GAUSSIAN = 0  # 2^-|x - z|^2
@@ -38,7 +40,7 @@ CLOSENESS = 1  # -|x - z|^2
 POLYNOMIAL = 2  # (x.z + coef0)^degree
 SIGMOID = 3  # tanh(x.z + coef0)
 
-BATCH = 24  # sources at a time: their values stay in the first-level cache
+BATCH = 48  # sources at a time: their values stay in the first-level cache
 _RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
 _TWO_LOG2_E = 2 * np.log2(np.e)
 
@@ -62,7 +64,7 @@ def _open_panel(targets: Rows, workspace: Workspace, first: int) -> None:
     `slots` then maps a column to its vector in `panels`; vector 0 holds the other columns' zeros.
     """
     values, columns, starts, _ = targets
-    panels, slots, _ = workspace
+    panels, slots, _, _ = workspace
     width, used = lanes(values), 1
     for row in range(first, min(first + width, len(starts) - 1)):
         for entry in range(item(starts, row), item(starts, row + 1)):
@@ -122,18 +124,27 @@ def _dense_dots(
 
 
 @inline
-def _sparse_dots(panel: Array, slots: Array, sources: Rows, picks: Array, out: Array) -> None:
+def _sparse_dots(workspace: Workspace, sources: Rows, picks: Array, d: int, span: int) -> None:
+    """`span` columns at a time for the whole batch, so that their part of the panel stays cached."""
     values, columns, starts, _ = sources
+    panel, slots, out, cursors = workspace
     width = lanes(out)
     for s in range(len(picks)):
-        start, stop = item(starts, item(picks, s)), item(starts, item(picks, s) + 1)
-        even = odd = filled(out, 0)
-        for at in range(start, stop - 1, 2):
-            even += load(panel, slots[item(columns, at)] * width) * item(values, at)
-            odd += load(panel, slots[item(columns, at + 1)] * width) * item(values, at + 1)
-        if (stop - start) & 1:
-            even += load(panel, slots[item(columns, stop - 1)] * width) * item(values, stop - 1)
-        store(out, s * width, even + odd)
+        cursors[s] = item(starts, item(picks, s))
+        store(out, s * width, filled(out, 0))
+    for end in range(span, d + span, span):
+        for s in range(len(picks)):
+            at, stop = cursors[s], item(starts, item(picks, s) + 1)
+            even, odd = load(out, s * width), filled(out, 0)
+            while at + 1 < stop and item(columns, at + 1) < end:
+                even += load(panel, slots[item(columns, at)] * width) * item(values, at)
+                odd += load(panel, slots[item(columns, at + 1)] * width) * item(values, at + 1)
+                at += 2
+            if at + 1 == stop:
+                even += load(panel, slots[item(columns, at)] * width) * item(values, at)
+                at += 1
+            cursors[s] = at
+            store(out, s * width, even + odd)
 
 
 @inline
@@ -141,13 +152,13 @@ def _compare(
     shape: Shape, targets: Rows, workspace: Workspace, first: int, sources: Rows, picks: Array
 ) -> None:
     """Vector s of the scratch becomes the panel's closeness to, or dot with, row `picks[s]`."""
-    form, direct, _, _, d = shape
-    panels, slots, out = workspace
+    form, direct, _, _, d, span = shape
+    panels, _, out, _ = workspace
     if direct:
         _dense_closeness(panels, first * d, sources[0], picks, d, out)
         return
     if len(sources[2]):
-        _sparse_dots(panels, slots, sources, picks, out)
+        _sparse_dots(workspace, sources, picks, d, span)
     else:
         _dense_dots(panels, first * d, sources[0], picks, d, out)
     if form <= CLOSENESS:
@@ -159,7 +170,7 @@ def _compare(
 
 @inline
 def _kernel_values(shape: Shape, scratch: Array, s: int) -> Any:
-    form, _, degree, coef0, _ = shape
+    form, _, degree, coef0, _, _ = shape
     value = load(scratch, s * lanes(scratch))
     if form == GAUSSIAN:
         return exp2(value)
@@ -176,6 +187,28 @@ def _kernel_values(shape: Shape, scratch: Array, s: int) -> Any:
         value *= value
         degree >>= 1
     return power
+
+
+@inline
+def _keep_nearby(nearby: Nearby, number: int, picks: Array, scratch: Array) -> int:
+    """List the picks within reach of a panel's bounding box, and count them.
+
+    `nearby` is (boxes, the picks' own panels, squared reach, their positions, their rows).
+    """
+    boxes, panels, reach, positions, rows = nearby
+    width, d, count = lanes(scratch), boxes.shape[2], 0
+    for first in range(0, len(picks), width):
+        distance = filled(scratch, 0)
+        for k in range(d):
+            z = load(panels, first * d + k * width)
+            low, high = item(boxes, 2 * number * d + k), item(boxes, (2 * number + 1) * d + k)
+            outside = z - minimum(maximum(z, low), high)
+            distance += outside * outside
+        store(scratch, 0, distance)
+        for s in range(first, min(first + width, len(picks))):
+            positions[np.uintp(count)], rows[np.uintp(count)] = s, item(picks, s)
+            count += item(scratch, s - first) < reach
+    return count
 
 
 @hot
@@ -215,33 +248,36 @@ def sum_loop(
     picks: Array,
     weights: tuple[Array, Array, Array],
     out: Array,
+    nearby: Nearby,
 ) -> None:
     """Add weighted kernel values to `out`, float64 of shape (outputs, padded targets).
 
     `weights` is CSR with a row for each pick, so that one kernel value serves many outputs. With
-    one output, only its values are read.
+    one output, only its values are read. Without boxes, `nearby` lists all the picks.
     """
     factors, outputs, starts = weights
-    scratch = workspace[2]
+    scratch, (boxes, _, _, positions, rows) = workspace[2], nearby
     for _ in range(tickets[1]):
         number = take_ticket(tickets)
         if number >= tickets[1]:
             break
         first = number * lanes(scratch)
         _open_panel(targets, workspace, first)
-        for start in range(0, len(picks), BATCH):
-            batch = picks[start : start + BATCH]
+        count = _keep_nearby(nearby, number, picks, scratch) if len(boxes) else len(picks)
+        for start in range(0, count, BATCH):
+            batch = rows[start : min(start + BATCH, count)]
             _compare(shape, targets, workspace, first, sources, batch)
             if len(out) == 1:
                 for run in range(0, len(batch), _RUN):
                     total = filled(scratch, 0)
                     for s in range(run, min(run + _RUN, len(batch))):
-                        total += _kernel_values(shape, scratch, s) * item(factors, start + s)
+                        factor = item(factors, item(positions, start + s))
+                        total += _kernel_values(shape, scratch, s) * factor
                     accumulate(out, first, total, 1)
                 continue
             for s in range(len(batch)):
-                values = _kernel_values(shape, scratch, s)
-                for entry in range(item(starts, start + s), item(starts, start + s + 1)):
+                values, position = _kernel_values(shape, scratch, s), item(positions, start + s)
+                for entry in range(item(starts, position), item(starts, position + 1)):
                     offset = item(outputs, entry) * out.shape[1] + first
                     accumulate(out, offset, values, item(factors, entry))
         _close_panel(targets, workspace, first)

@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, read_only, take_rows, to_dense
+from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, take_rows, to_dense
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.runtime.jit import hot, summing
 from reduce_svm.runtime.simd import aligned_empty, lanes_of
 
@@ -18,6 +19,9 @@ _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the den
 _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too large
 _WIDE = 64  # features from which a dot product is faster than direct differences
 _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep their digits
+_CACHED_COLUMNS = 256  # vectors that about fill the first-level cache
+_FAR = 48  # scaled squared distance
+_SORTED_ROWS = 1024
 
 _NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
 
@@ -33,6 +37,10 @@ class Space:
         shifting it leaves sparse rows sparse.
     direct : bool
         Whether distances come from differences rather than from dot products.
+    span : int
+        Columns of a sparse panel that are worked on at a time; 0 for all.
+    local : bool
+        Whether most pairs of rows are too far apart to matter, so that sorting by place pays.
     """
 
     kernel: Kernel
@@ -41,6 +49,8 @@ class Space:
     centre: Array
     sparse: bool
     direct: bool
+    span: int
+    local: bool
 
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
@@ -61,7 +71,9 @@ class Space:
             density < _NEVER_DENSE and sp.issparse(X)
         )
         direct = kernel.uses_distance and not sparse and (cancels or d < _WIDE)
-        return cls(kernel, dtype, columns[far], mean[far], bool(sparse), bool(direct))
+        span = _CACHED_COLUMNS if density * _CACHED_COLUMNS > 10 else 0
+        local = cancels and direct and X.shape[0] >= _SORTED_ROWS and _mostly_far(kernel, sample)
+        return cls(kernel, dtype, columns[far], mean[far], bool(sparse), bool(direct), span, local)
 
     @cached_property
     def in_float64(self) -> Self:
@@ -99,6 +111,11 @@ class Space:
         return sp.csr_array((values[:-1], columns[:-1], starts.astype(index)), X.shape)
 
 
+def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
+    steps = np.diff(to_dense(sample[np.random.default_rng(0).permutation(sample.shape[0])]), axis=0)
+    return bool(np.mean(kernel.scale**2 * squared_norms(steps) > _FAR) > 0.5)
+
+
 class Points:
     """Rows embedded in a `Space`."""
 
@@ -107,7 +124,8 @@ class Points:
         self.lanes = lanes_of(space.dtype)
         self.padded = -(-len(self) // self.lanes) * self.lanes
         form, degree, coef0 = space.kernel.formula
-        self.shape: loops.Shape = (form, space.direct, degree, coef0, matrix.shape[1])
+        d = matrix.shape[1]
+        self.shape: loops.Shape = (form, space.direct, degree, coef0, d, space.span or max(d, 1))
 
     def __len__(self) -> int:
         return self.matrix.shape[0]
@@ -145,18 +163,22 @@ class Points:
         dtype, d = self.space.dtype, self.matrix.shape[1]
         scratch = aligned_empty(loops.BATCH * self.lanes, dtype)
         if not self.space.sparse:
-            return self._panels, _NO_COLUMNS, scratch
+            return self.panels, _NO_COLUMNS, scratch, _NO_STARTS
         starts = self.rows[2]
         fullest = np.diff(starts[:: self.lanes], append=starts[-1]).max()
         panel = aligned_empty((1 + min(fullest, d)) * self.lanes, dtype)
         panel[: self.lanes] = 0
-        return panel, np.zeros(d, np.uint32), scratch
+        return panel, np.zeros(d, np.uint32), scratch, np.empty(loops.BATCH, np.int64)
 
     @cached_property
-    def _panels(self) -> Array:
+    def panels(self) -> Array:
         panels = aligned_empty(self.padded * self.matrix.shape[1], self.space.dtype)
         loops.pack_panels(self.matrix, panels)
         return panels
+
+    @cached_property
+    def boxes(self) -> Array:
+        return bounding_boxes(self.matrix, self.lanes)
 
 
 @hot

@@ -10,12 +10,14 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver import smo
-from reduce_svm.solver.cache import sum_rows
+from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes, sum_rows
 from reduce_svm.solver.gram import Gram
 
-import os
-P = dict(q=1024, q0=256, qk=3, red=0.1, theta=0.05, frac=0.7, sub=0.1, every=2, whole=2048, cheap=6e7, sub0=.1, wmin=0, far=0)
-P.update(eval("dict(%s)" % os.environ.get("PP", "")))
+_SMALLEST_SET, _LARGEST_SET = 256, 1024
+_LARGEST_WHOLE = 3000  # within the positions that a tagged vector can hold
+_CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
+_SHRINK_BELOW = 0.7  # of the rows
+_SETTLED_GAP = 0.3  # from here on, rows far from the margin rarely come back
 
 
 class Variables(NamedTuple):
@@ -56,6 +58,7 @@ class Descent:
     rounding: float
     patience: float
     deadline: float
+    cache_bytes: float
     steps: int = 0
     stalled: bool = False
 
@@ -63,15 +66,16 @@ class Descent:
     def halted(self) -> bool:
         return self.stalled or (self.steps > 0 and time.monotonic() > self.deadline)
 
-    def run(self, gram: Gram, variables: Variables, tol: float, depth=0) -> None:
-        n, size = len(gram), P["q0"]
+    def run(self, gram: Gram, variables: Variables, tol: float, outermost: bool = True) -> None:
+        n, dear = len(gram), is_dear(gram)
+        # Where kernel values are dear, a set holds few more rows than are likely to move.
+        size = _SMALLEST_SET if dear else _LARGEST_SET
         working, square = np.arange(0), None
         best, steps_at_best, rounds = math.inf, self.steps, 0
         while not self.halted:
             check_stop()
             centre, norm, n_free = smo.free_summary(*variables)
-            whole = square is not None or n <= size or (n <= P["whole"] and (n * n * gram.points.cost <= P["cheap"] or 4 * n_free > n))
-            if whole:
+            if whole := square is not None or n <= size or _suits_one_set(gram, n_free):
                 working, (top, bottom) = np.arange(n), smo.extremes(*variables)
             else:
                 working, top, bottom = smo.choose_working_set(*variables, working, size)
@@ -82,43 +86,62 @@ class Descent:
                 best, steps_at_best = gap, self.steps
             self.stalled = not math.isfinite(gap) or self.steps - steps_at_best > self.patience
 
-            if not whole and n > P["q"] and rounds % P["every"] == 0:
-                centre = centre if n_free else (top + bottom) / 2
-                width, goal = P["theta"] * gap, P["sub"] * gap
-                if depth == 0 and gap < P["far"]:
-                    width, goal = max(P["wmin"], P["sub0"] * gap), 0
-                active = variables.contenders(centre - width, centre + width)
-                if np.count_nonzero(active) < P["frac"] * n:
-                    before = self.steps
-                    self._shrunk(gram, variables, active, max(tol, goal), depth)
-                    working, rounds = working[:0], int(self.steps == before)
-                    continue
-
-            if whole and square is None:
-                square = gram.square(working)
-            changed, changes, steps = smo.optimise(
-                square if whole else gram.square(working),
-                working,
-                *variables,
-                0.9 * tol,
-                1e-4 if whole else P["red"],
-                100_000 if whole else 20 * P["q"],
-            )
-            self.steps += steps
-            self.stalled |= not len(changed)
             if whole:
+                square = gram.square(working) if square is None else square
+                changed, changes = self._optimise(square, working, variables, tol, 1e-4, 100_000)
                 variables.residual[:] -= sum_rows(square, changed, changes)[:n]
-            else:
-                variables.residual[:] -= gram.product(changed, changes)
-            size = int(min(max(P["q0"], P["qk"] * len(changed)), P["q"]))
+                continue
+            if not isinstance(gram, CachedGram):
+                centre = centre if n_free else (top + bottom) / 2
+                if rounds % 2 == 0 and self._shrink(gram, variables, centre, gap, tol, outermost):
+                    working, rounds = working[:0], 0
+                    continue
+                gram = CachedGram(gram) if dear and square_bytes(gram) <= self.cache_bytes else gram
+            tile = gram.square(working)
+            changed, changes = self._optimise(tile, working, variables, tol, 0.1, 20 * size)
+            variables.residual[:] -= gram.product(changed, changes)
+            size = min(max(_SMALLEST_SET, 5 * len(changed) // 2), _LARGEST_SET) if dear else size
             rounds += 1
 
-    def _shrunk(self, gram: Gram, variables: Variables, active: Array, tol: float, depth) -> None:
-        """Work on the active rows alone, then bring the others up to date with one sum."""
+    def _optimise(
+        self, square: Array, rows: Array, variables: Variables, tol: float, *limits: float
+    ) -> tuple[Array, Array]:
+        changed, changes, steps = smo.optimise(square, rows, *variables, 0.9 * tol, *limits)
+        self.steps += steps
+        self.stalled |= not len(changed)
+        return changed, changes
+
+    def _shrink(
+        self,
+        gram: Gram,
+        variables: Variables,
+        centre: float,
+        gap: float,
+        tol: float,
+        outermost: bool,
+    ) -> bool:
+        """Work on the rows near the margin alone, if they are few, and say whether that moved any.
+
+        One sum then updates the other rows. Those are many at the outermost level, which therefore
+        takes a wider band, and solves it to the end.
+        """
+        settled = outermost and gap < _SETTLED_GAP
+        width, goal = (max(0.05, 0.4 * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
+        active = variables.contenders(centre - width, centre + width)
+        if np.count_nonzero(active) > _SHRINK_BELOW * len(gram):
+            return False
         inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
         part = variables.take(inside)
-        self.run(gram.take(inside), part, tol, depth + 1)
+        self.run(gram.take(inside), part, max(tol, goal), outermost=False)
         changes = part.coef - variables.coef[inside]
-        moved = np.flatnonzero(changes)
+        if not len(moved := np.flatnonzero(changes)):
+            return False
         variables.coef[inside], variables.residual[inside] = part.coef, part.residual
         variables.residual[outside] -= gram.product(inside[moved], changes[moved], outside)
+        return True
+
+
+def _suits_one_set(gram: Gram, n_free: float) -> bool:
+    """Whether one tile of all rows, computed once, beats working sets."""
+    n = len(gram)
+    return n <= _LARGEST_WHOLE and (n * n * gram.points.cost <= _CHEAP_TILE or 4 * n_free > n)

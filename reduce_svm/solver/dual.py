@@ -18,7 +18,6 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.primitives import kernel_sum
 from reduce_svm.solver import smo
-from reduce_svm.solver.cache import with_cache
 from reduce_svm.solver.descent import Descent, Variables
 from reduce_svm.solver.gram import Gram
 
@@ -59,6 +58,7 @@ def solve(
     residual: Array | None = None,
     deadline: float = math.inf,
     cache_bytes: float = 0,
+    rough_above: float = math.inf,
 ) -> Solution:
     """Reach a KKT gap of `tol`.
 
@@ -72,6 +72,8 @@ def solve(
         On the clock `time.monotonic`.
     cache_bytes : float
         Room for kernel values that are dear to compute again.
+    rough_above : float
+        A solution whose gap is above this only guides later work, and is not rechecked.
     """
     coef = np.zeros(len(gram)) if start is None else _feasible(start, lower, upper)
     known = residual is not None and np.array_equal(coef, start)  # type: ignore[arg-type]
@@ -82,13 +84,14 @@ def solve(
     steps, rounding, attempt, status = 0, 0.0, 0, ""
     while not status:
         single = gram.in_float32
-        descent = _descent_for(gram, variables, tol, attempt, deadline)
+        descent = Descent(*_limits(gram, variables, tol, attempt), deadline, cache_bytes)
         if variables.gap() > tol:
-            descent.run(with_cache(gram, cache_bytes), variables, max(tol / 2, _FLOAT32_TOL * single))
+            descent.run(gram, variables, max(tol / 2, _FLOAT32_TOL * single))
         steps, attempt = steps + descent.steps, attempt + 1
         unchecked |= descent.steps > 0
-        if time.monotonic() > deadline and variables.gap() > tol:
-            status = "paused"
+        gap = variables.gap()
+        if rough_above < gap <= tol or (gap > tol and time.monotonic() > deadline):
+            status = "converged" if gap <= tol else "paused"
             break
         error = _recheck(gram, variables, target, unchecked)
         rounding = max(rounding, error if single else math.inf)
@@ -118,17 +121,16 @@ def _feasible(start: Array, lower: Array, upper: Array) -> Array:
     return coef
 
 
-def _descent_for(
-    gram: Gram, variables: Variables, tol: float, attempt: int, deadline: float
-) -> Descent:
+def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple[float, float]:
+    """A descent's rounding and patience."""
     if gram.in_float32:
         # Later attempts start from corrected residuals, and only their own small moves add error.
         rounding = _FLOAT32_ROUNDING * gram.ceiling * (attempt == 0)
-        return Descent(rounding, _LITTLE_PATIENCE + 100 * len(gram), deadline)
+        return rounding, _LITTLE_PATIENCE + 100 * len(gram)
     # Where even float64 cannot resolve a multiplier at its bound, waiting will not help.
     largest = max(variables.upper.max(), -variables.lower.min())
     hopeless = _FLOAT64_ROUNDING * gram.ceiling * largest > tol
-    return Descent(0.0, _LITTLE_PATIENCE if hopeless else _PATIENCE + 500 * len(gram), deadline)
+    return 0.0, _LITTLE_PATIENCE if hopeless else _PATIENCE + 500 * len(gram)
 
 
 def _fill_residuals(gram: Gram, variables: Variables, target: Array, rows: Array) -> None:

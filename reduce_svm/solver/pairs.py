@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.kernels.places import order_by_place
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.dual import Solution, solve
@@ -20,8 +21,11 @@ def solve_pool(
 ) -> Pool:
     """Solve the pending pairs. Those that the time does not suffice for stay pending."""
     pending = np.flatnonzero(pool.pairs["pending"])
-    limits = (time.monotonic() + seconds, cache_bytes / min(len(pending) or 1, allowed_threads()))
-    solve_rows = partial(_solve_rows, Gram.of(problem.kernel, pool.block.X), tol, limits)
+    cache_bytes /= min(len(pending) or 1, allowed_threads())
+    limits = (time.monotonic() + seconds, cache_bytes, problem.tol)
+    gram = Gram.of(problem.kernel, pool.block.X)
+    solve_rows = partial(_solve_rows, gram, tol, limits)
+    places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
     alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
@@ -33,8 +37,10 @@ def solve_pool(
         a, b = classes[pair]
         rows_a = edges[a] + np.flatnonzero(pool.member[edges[a] : edges[a + 1], b - 1])
         rows_b = edges[b] + np.flatnonzero(pool.member[edges[b] : edges[b + 1], a])
-        rows, sizes = np.concatenate([rows_a, rows_b]), (len(rows_a), len(rows_b))
-        cells, sign = (rows, np.repeat((b - 1, a), sizes)), np.repeat((1.0, -1.0), sizes)
+        rows = np.concatenate([rows_a, rows_b])
+        rows = rows if places is None else rows[np.argsort(places[rows])]
+        first = rows < edges[b]
+        cells, sign = (rows, np.where(first, b - 1, a)), np.where(first, 1.0, -1.0)
         arrays = (rows, sign, bounds[rows], alpha[cells], residual[cells])
         if repeated[rows].any():
             solution = _solve_merged(solve_rows, groups[rows], *arrays)
@@ -58,7 +64,7 @@ def solve_pool(
 def _solve_rows(
     gram: Gram,
     tol: float,
-    limits: tuple[float, float],
+    limits: tuple[float, float, float],
     rows: Array,
     sign: Array,
     bound: Array,
@@ -66,7 +72,7 @@ def _solve_rows(
     residual: Array,
 ) -> Solution:
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
-    gram = gram if len(rows) == len(gram) else gram.take(rows)
+    gram = gram if len(rows) == len(gram) and not gram.points.space.local else gram.take(rows)
     return solve(gram, sign, lower, upper, tol, sign * alpha, residual, *limits)
 
 
@@ -80,10 +86,8 @@ def _solve_merged(
     residual: Array,
 ) -> Solution:
     """Copies of a row become one heavier row, since SMO only crawls among them."""
-    leader = np.empty(groups.max() + 1, np.intp)
-    leader[groups[::-1]] = np.arange(len(groups))[::-1]
-    leads = leader[groups] == np.arange(len(groups))
-    group = (np.cumsum(leads) - 1)[leader[groups]]
+    group, leads = np.empty(len(rows), np.intp), np.empty(len(rows), np.intp)
+    leads = leads[: _number_groups(groups, np.full(groups.max() + 1, -1), group, leads)]
     capacity, total = np.bincount(group, bound), np.bincount(group, alpha)
     known, has_residual = np.full(len(total), np.nan), ~np.isnan(residual)
     known[group[has_residual]] = residual[has_residual]
@@ -93,6 +97,18 @@ def _solve_merged(
     alpha = np.where((total == capacity)[group], bound, 0.0)
     _fill_in_turn(total * (total < capacity), group, bound, alpha)
     return replace(solution, coef=sign * alpha, residual=solution.residual[group])
+
+
+@hot
+def _number_groups(groups: Array, numbers: Array, group: Array, leads: Array) -> int:
+    """Renumber the groups in the order of their first rows, which become the `leads`."""
+    count = 0
+    for row in range(len(groups)):
+        if numbers[groups[row]] < 0:
+            numbers[groups[row]], leads[count] = count, row
+            count += 1
+        group[row] = numbers[groups[row]]
+    return count
 
 
 @hot

@@ -104,6 +104,12 @@ class Pool:
         both.member[order[again - 1]] |= both.member[order[again]]
         return both.take(np.delete(order, again))
 
+    def unsolved_above(self, tol: float) -> Self:
+        """With the pairs pending that were only solved to a wider gap."""
+        pairs = self.pairs.copy()
+        pairs["pending"] |= pairs["top"] - pairs["bottom"] > tol
+        return replace(self, pairs=pairs)
+
     def trimmed(self, size: int) -> Self:
         """Without the rows farthest from any margin, to leave `size` rows or all support vectors."""
         if len(self) <= size:

@@ -17,11 +17,10 @@ from reduce_svm.solver.reduced import Loss
 from reduce_svm.training.newton import Evaluation, Newton
 from reduce_svm.training.run import Outcome, Run
 
-import os
 
 _GROWTH = 4
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
-_SAMPLE_TOL, _FINAL_TOL = float(os.environ.get("ST", 1e-3)), 5e-5
+_SAMPLE_TOL, _FINAL_TOL = 1e-3, 5e-5
 _MOST_PASSES = 60
 
 

@@ -13,11 +13,10 @@ from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool
 
-import os
 
 # Rows this close to the margin come along: the next solve may need them, and the solver rechecks
 # them in float64. The rest are safe by far more than any rounding.
-_SLACK = float(os.environ.get("SLACK", 0.2))
+_SLACK = 0.2
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Recovery, stage 2, and the rounds of checking and refitting that make the result exact."""
 
-import itertools
+from functools import partial
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from reduce_svm.solver.pool import Pool
 from reduce_svm.training.check import check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
-import os
 
-LOOSE_TOL = float(os.environ.get("LOOSE", 0.05))  # for a model that only guides the choice of rows
+LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 
@@ -55,49 +54,46 @@ def _grow(run: Run, source: Source, pool: Pool, found: Found) -> Pool:
         part = found.take(order[:size])
         pool = run.solve("grow", source.problem, pool.with_rows(part.block, part.member), LOOSE_TOL)
         run.offer(pool.model(source.problem), "none")
-    pool.pairs["pending"] = True
-    return pool
+    return pool.unsolved_above(source.problem.tol)
 
 
 def finish_none(run: Run, source: Source, pool: Pool) -> Outcome:
-    pool = run.solve("stage 2", source.problem, pool, source.problem.tol, run.checkpoint.save_pool)
+    problem = source.problem
+    pool = run.solve("stage 2", problem, pool, problem.tol, run.checkpoint.save_pool)
     stalled = bool(pool.pairs["stalled"].any())
-    note = (
-        _STALLED if stalled else 'finish="none" leaves the rows that were not recovered unchecked.'
-    )
-    return Outcome(pool.model(source.problem), "none", note=note, trouble=stalled)
+    note = _STALLED if stalled else 'finish="none" does not check the rows that were left out.'
+    return Outcome(pool.model(problem), "none", note=note, trouble=stalled)
 
 
 def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     """Check and refit until a check brings no row that moves the solution."""
     problem, capacity = source.problem, pool_capacity(run, source)
-    pool = run.solve("stage 2", problem, pool, problem.tol, run.checkpoint.save_pool)
-    for round_ in itertools.count(1):
-        model = pool.model(problem)
+    solve = partial(run.solve, problem=problem, on_slice=run.checkpoint.save_pool)
+    # Where most rows are pooled a check is cheap, and worth making before the long last digits.
+    rough = 2 * len(pool) > source.n_rows and not holds_everything(source, pool)
+    tol = max(problem.tol, LOOSE_TOL * rough)
+    pool, round_ = solve("stage 2", pool=pool.unsolved_above(tol), tol=tol), 0
+    while not (pool.pairs["stalled"].any() or (holds_everything(source, pool) and not rough)):
+        model, round_ = pool.model(problem), round_ + 1
         run.offer(model, "none")
-        if pool.pairs["stalled"].any():
-            return Outcome(model, "exact", note=_STALLED, trouble=True)
-        if holds_everything(source, pool):
-            return proved(source, pool, np.inf)
         what = f"The exact SVM has at least {pool.n_support:,} support vectors, and"
         require_pool(run, source, _ROOM * pool.n_support, what, 'use finish="budget"')
-
         with run.stage(f"check {round_}", source.n_rows) as counts:
             found = check(source, pool, model, capacity - pool.n_support)
             counts.rows_out = len(found.block)
-        steps, kept = pool.pairs["steps"].sum(), pool.trimmed(capacity - len(found.block))
-        grown = kept.with_rows(found.block, found.member)
-        if len(found.block):
-            grown = run.solve(
-                f"refit {round_}", problem, grown, problem.tol, run.checkpoint.save_pool
-            )
-        if grown.pairs["steps"].sum() == steps and not grown.pairs["stalled"].any():
-            for name, wider in (("top", np.maximum), ("bottom", np.minimum)):
-                grown.pairs[name] = wider(grown.pairs[name], pool.pairs[name])
-            if kkt_gap(grown, found.cut) <= problem.tol or len(kept) < len(pool):
-                return proved(source, grown, found.cut)
-        pool = grown
-    raise AssertionError
+
+        before, kept = pool.pairs, pool.trimmed(capacity - len(found.block))
+        full, rough = len(kept) < len(pool), False
+        pool = kept.with_rows(found.block, found.member).unsolved_above(problem.tol)
+        if pool.pairs["pending"].any():
+            pool = solve(f"refit {round_}", pool=pool, tol=problem.tol)
+        if np.array_equal(pool.pairs["steps"], before["steps"]):
+            # The rows that were trimmed still count, through the extremes that they were part of.
+            pool.pairs["top"] = np.maximum(pool.pairs["top"], before["top"])
+            pool.pairs["bottom"] = np.minimum(pool.pairs["bottom"], before["bottom"])
+            if full or kkt_gap(pool, found.cut) <= problem.tol:
+                return proved(source, pool, found.cut)
+    return proved(source, pool, np.inf)
 
 
 def holds_everything(source: Source, pool: Pool) -> bool:
@@ -108,7 +104,7 @@ def proved(source: Source, pool: Pool, cut: float) -> Outcome:
     problem, gap = source.problem, kkt_gap(pool, cut)
     model = pool.model(problem)
     if pool.pairs["stalled"].any():
-        return Outcome(model, "exact", gap, note=_STALLED, trouble=True)
+        return Outcome(model, "exact", note=_STALLED, trouble=True)
     if gap > problem.tol:
         note = "more rows lie on the margin than memory_limit can hold, so the proof is incomplete."
         return Outcome(model, "exact", gap, note=note, trouble=True)

@@ -9,7 +9,7 @@ from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, Engine
 from reduce_svm.solver.pool import Pool
 
 _SMALLEST_BLOCK = 256 << 10
-_LARGEST_CACHE = 4 << 30
+_LARGEST_CACHE = 1 << 30
 _BLOCK_COPIES = 10  # as read, as floats, scaled, in panels, its results and their merges
 _TASK_BYTES = 12 << 20  # a task's tiles, and a reader's buffers
 _PASS_SHARE, _POOL_SHARE, _SAMPLE_SHARE = 0.35, 0.5, 0.04
