@@ -15,7 +15,7 @@ Matrix: TypeAlias = Any
 def take_rows(X: Matrix, index: Array | slice) -> Matrix:
     if isinstance(X, np.ndarray) and not isinstance(index, slice):
         return X.take(index, axis=0)  # several times faster than X[index] on narrow rows
-    return getattr(X, "iloc", X)[index]
+    return (X.iloc if hasattr(X, "iloc") else X)[index]
 
 
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:

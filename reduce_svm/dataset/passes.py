@@ -127,6 +127,11 @@ def fold(
     return summary
 
 
+def added(parts: Sequence[Any]) -> Any:
+    """The merge of summaries that are numbers or arrays."""
+    return sum(parts)
+
+
 def map_pieces(
     engine: Engine, data: Dataset, name: str, consumer: Callable[[Iterator[Block]], Result]
 ) -> list[Result]:

@@ -125,7 +125,7 @@ def _dense_dots(
 
 @inline
 def _sparse_dots(workspace: Workspace, sources: Rows, picks: Array, d: int, span: int) -> None:
-    """`span` columns at a time for the whole batch, so that their part of the panel stays cached."""
+    """`span` columns at a time for the whole batch, so that their vectors stay cached."""
     values, columns, starts, _ = sources
     panel, slots, out, cursors = workspace
     width = lanes(out)

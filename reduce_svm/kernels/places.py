@@ -34,7 +34,7 @@ def _bound(X: Array, lanes: int, boxes: Array) -> None:
 
 @hot
 def _split(X: Array, order: Array, moments: Array, stack: Array) -> None:
-    """Cuts at the mean of the most spread feature, which, unlike a median, parts one-hot columns."""
+    """Cuts at the mean of the most spread feature, which unlike a median parts a 0/1 column."""
     stack[0, 0], stack[0, 1], depth = 0, len(order), 1
     while depth:
         depth -= 1

@@ -40,7 +40,7 @@ def lanes_of(dtype: Any) -> int:
 def aligned_empty(size: int, dtype: Any) -> np.ndarray:
     """A flat array that starts on a cache line, so that no vector straddles two."""
     raw = np.empty(size + 16, dtype)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % 64 // raw.itemsize
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % 64 // raw.itemsize
     return raw[start : start + size]
 
 

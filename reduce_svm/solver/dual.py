@@ -76,7 +76,7 @@ def solve(
         A solution whose gap is above this only guides later work, and is not rechecked.
     """
     coef = np.zeros(len(gram)) if start is None else _feasible(start, lower, upper)
-    known = residual is not None and np.array_equal(coef, start)  # type: ignore[arg-type]
+    known = start is not None and residual is not None and np.array_equal(coef, start)
     variables = Variables(coef, np.full(len(coef), residual if known else np.nan), lower, upper)
     unchecked = np.isnan(variables.residual)
     _fill_residuals(gram, variables, target, np.flatnonzero(unchecked))

@@ -31,7 +31,7 @@ def other_classes(n_classes: int) -> Array:
 
 @cache
 def pair_table(n_classes: int) -> tuple[Array, Array]:
-    """For each class and each of its k - 1 columns: the pair's number, and the class's sign in it."""
+    """For each class and each of its k - 1 columns: the pair's number, and the class's sign."""
     first, second = np.triu_indices(n_classes, 1)
     numbers = np.empty((n_classes, n_classes - 1), np.intp)
     numbers[first, second - 1] = numbers[second, first] = np.arange(len(first))

@@ -57,7 +57,7 @@ def solve_pool(
             solution.status == "stalled",
         )
 
-    thread_map(solve_pair, pending)
+    thread_map(solve_pair, pending.tolist())
     return replace(pool, alpha=alpha, residual=residual, pairs=pairs)
 
 

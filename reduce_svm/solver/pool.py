@@ -13,6 +13,7 @@ from reduce_svm.dataset.passes import changed_data_error
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.solver.model import PairwiseModel, pair_table
 
+_ROW_ARRAYS = ("hashes", "member", "alpha", "residual")
 PAIR_STATE = np.dtype(
     [(name, float) for name in ("bias", "top", "bottom", "rounding")]
     + [("steps", np.int64), ("pending", bool), ("stalled", bool)]
@@ -75,11 +76,11 @@ class Pool:
 
     @property
     def n_support(self) -> int:
-        return np.count_nonzero(self.alpha.any(axis=1))
+        return int(self.alpha.any(axis=1).sum())
 
     def take(self, index: Array) -> Self:
-        arrays = (self.hashes, self.member, self.alpha, self.residual)
-        return type(self)(self.block.take(index), *(a.take(index, 0) for a in arrays), self.pairs)
+        arrays = {name: getattr(self, name).take(index, axis=0) for name in _ROW_ARRAYS}
+        return replace(self, block=self.block.take(index), **arrays)
 
     def with_rows(self, block: Block, member: Array) -> Self:
         """These source rows too, in these pairs. The solution so far becomes the warm start."""
@@ -88,14 +89,8 @@ class Pool:
         new, pairs = self.of(block, self.n_classes, member), self.pairs.copy()
         row, column = np.nonzero(member)
         pairs["pending"][pair_table(self.n_classes)[0][block.y[row], column]] = True
-        both = type(self)(
-            Block.join([self.block, new.block]),
-            *(
-                np.concatenate([getattr(self, name), getattr(new, name)])
-                for name in ("hashes", "member", "alpha", "residual")
-            ),
-            pairs,
-        )
+        arrays = {n: np.concatenate([getattr(self, n), getattr(new, n)]) for n in _ROW_ARRAYS}
+        both = replace(self, block=Block.join([self.block, new.block]), pairs=pairs, **arrays)
         # The sort is stable, so of two copies of a row the one with the multipliers comes first.
         order = pool_order(both.block)
         again = np.flatnonzero(np.diff(both.block.rows[order]) == 0) + 1
@@ -111,7 +106,7 @@ class Pool:
         return replace(self, pairs=pairs)
 
     def trimmed(self, size: int) -> Self:
-        """Without the rows farthest from any margin, to leave `size` rows or all support vectors."""
+        """The `size` rows nearest to a margin, or all the support vectors if they are more."""
         if len(self) <= size:
             return self
         pairs, signs = (table[self.block.y] for table in pair_table(self.n_classes))

@@ -11,6 +11,7 @@ After Keerthi, Chapelle and DeCoste (2006).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
@@ -30,19 +31,15 @@ _FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients'
 _HARMLESS_NOISE = 5e-3
 
 
-@dataclass(frozen=True)
-class Loss:
+class Loss(NamedTuple):
     """Each pair's weighted loss, and its gradient in the layout of the model."""
 
     value: Array
     coef: Array
     bias: Array
 
-    @classmethod
-    def total(cls, parts: Sequence["Loss"], factors: Sequence[float] = ()) -> "Loss":
-        scaled = list(zip(parts, factors or [1] * len(parts), strict=True))
-        names = ("value", "coef", "bias")
-        return cls(*(sum(getattr(part, name) * f for part, f in scaled) for name in names))  # type: ignore[arg-type]
+    def plus(self, other: "Loss", factor: float = 1.0) -> "Loss":
+        return Loss(*(mine + factor * its for mine, its in zip(self, other, strict=True)))
 
 
 def block_loss(model: PairwiseModel, block: Block) -> tuple[Loss, Array]:

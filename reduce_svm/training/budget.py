@@ -9,14 +9,13 @@ import numpy as np
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.passes import added
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 from reduce_svm.solver.centres import projected_model
 from reduce_svm.solver.model import PairwiseModel
-from reduce_svm.solver.reduced import Loss
 from reduce_svm.training.newton import Evaluation, Newton
 from reduce_svm.training.run import Outcome, Run
-
 
 _GROWTH = 4
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
@@ -43,7 +42,7 @@ class HeldOut:
     def score(self, name: str, model: PairwiseModel) -> float:
         if self.unseen is None:
             return 0.0
-        correct = self.unseen.fold("score", partial(_weight_correct, model), sum)
+        correct = self.unseen.fold("score", partial(_weight_correct, model), added)
         self._scores[name] = float(correct / self._total)
         return self._scores[name]
 
@@ -142,7 +141,7 @@ class BudgetFit:
         if self._held_out.unseen is None:
             return everything
         unseen = self._newton.evaluate(self._held_out.unseen, model)
-        return replace(everything, loss=Loss.total([everything.loss, unseen.loss], [1, -1]))
+        return replace(everything, loss=everything.loss.plus(unseen.loss, -1))
 
     def _save(self) -> None:
         self._run.checkpoint.save_budget_model(self._newton.model)

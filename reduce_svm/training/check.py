@@ -13,7 +13,6 @@ from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool
 
-
 # Rows this close to the margin come along: the next solve may need them, and the solver rechecks
 # them in float64. The rest are safe by far more than any rounding.
 _SLACK = 0.2

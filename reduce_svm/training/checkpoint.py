@@ -15,7 +15,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import random_keys, row_hashes
-from reduce_svm.dataset.passes import fold
+from reduce_svm.dataset.passes import added, fold
 from reduce_svm.dataset.survey import checked_weights, factorise
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.solver.model import PairwiseModel
@@ -23,9 +23,8 @@ from reduce_svm.solver.pool import PAIR_STATE, Pool
 from reduce_svm.training.settings import Settings
 
 _KIND, _VERSION = "checkpoint", 1
-# What decides the model. Limits and threads may change between a run and its resumption.
-_KEYED = ("C", "kernel", "gamma", "degree", "coef0", "tol", "class_weight", "selector", "recovery")
-_KEYED += ("finish", "max_support")  # type: ignore[assignment]
+# These may change between a run and its resumption. All other settings decide the model.
+_UNKEYED = {"memory_limit", "max_time", "checkpoint", "n_jobs", "device", "seed", "seed_was_drawn"}
 _BLOCK_PARTS = ("X", "y", "weight", "rows")
 
 
@@ -60,9 +59,10 @@ class Checkpoint:
         assert settings.checkpoint is not None
         folder = Path(settings.checkpoint)
         folder.mkdir(parents=True, exist_ok=True)
-        digest = fold(engine, data, "fingerprint", _digest_block, sum) % 2**64
+        digest = fold(engine, data, "fingerprint", _digest_block, added) % 2**64
         seed = None if settings.seed_was_drawn else settings.seed
-        key = [digest, data.n_rows, data.n_features, seed, *(getattr(settings, k) for k in _KEYED)]
+        keyed = {name: value for name, value in vars(settings).items() if name not in _UNKEYED}
+        key = [digest, data.n_rows, data.n_features, seed, keyed]
         path = folder / f"{hashlib.sha256(repr(_describe(key)).encode()).hexdigest()[:32]}.rsvmc"
         return cls(path, read_archive(path, _KIND, _VERSION)[1] if path.exists() else None)
 

@@ -10,7 +10,6 @@ from reduce_svm.solver.pool import Pool
 from reduce_svm.training.check import check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
-
 LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress

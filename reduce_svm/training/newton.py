@@ -1,9 +1,8 @@
 """Passes that fit a reduced-basis model to a source's rows."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class Evaluation:
     @classmethod
     def join(cls, parts: Sequence["Evaluation"], limit: int) -> "Evaluation":
         band = Found.join([part.band for part in parts], limit)
-        return cls(Loss.total([part.loss for part in parts]), band)
+        return cls(reduce(Loss.plus, (part.loss for part in parts)), band)
 
 
 def _importance(rarity: Array, block: Block) -> Array:
@@ -95,15 +94,6 @@ class Newton:
                 self._renew_curvature(model, stale, evaluation.band)
             for pair in moved:
                 self._descents[pair].propose(tol)
-            if os.environ.get("DBG"):
-                print(
-                    len(stale),
-                    len(moved),
-                    len(evaluation.band.rank),
-                    sum(d.objective for d in self._descents),
-                    sum(-(d.gradient @ (d.trial - d.point)) / 2 for d in self._descents),
-                    model.precise,
-                )
             after_pass()
             if all(descent.done for descent in self._descents):
                 return True

@@ -73,8 +73,9 @@ class Run:
         emit(StageStarted(name))
         counts, start = Counts(rows_in), time.monotonic()
         yield counts
-        sizes = (n if n is None else int(n) for n in (counts.rows_out, counts.n_support))
-        self.stages.append(Stage(name, int(counts.rows_in), *sizes, time.monotonic() - start))  # type: ignore[call-arg,arg-type]
+        rows_out, n_support = (n and int(n) for n in (counts.rows_out, counts.n_support))
+        seconds = time.monotonic() - start
+        self.stages.append(Stage(name, int(counts.rows_in), rows_out, n_support, seconds))
         emit(self.stages[-1])
 
     def solve(

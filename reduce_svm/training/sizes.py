@@ -31,7 +31,7 @@ _SPARE = 1.3
 class Sizes:
     """The sample is the rows whose key is below the end of `keys_of_unseen`.
 
-    `cost` is the work of one kernel value, and None where the finish cannot be a budget.
+    `cost` is the work of one kernel value, and None where the exact finish is surely affordable.
     """
 
     representatives: int
@@ -46,18 +46,25 @@ def _measure_rows(block: Block) -> tuple[float, float]:
 
 def plan_sizes(run: Run, data: Dataset) -> Sizes:
     settings, n = run.settings, data.n_rows or 0
-    size, forced = default_size(n), settings.finish == "budget"
-    if forced or (settings.finish == "auto" and n > _ALWAYS_EXACT):
+    size, finish = default_size(n), settings.finish
+    if finish == "budget" or n > _ALWAYS_EXACT:
         row_bytes, cost = first_block(run.engine, data, _measure_rows)
+        asked = min(n, settings.selector.sample_size(size))
+        needed = asked * run.memory.pool_row_bytes(row_bytes, 2)
+        run.memory.require_solver(needed, f"Stage 1 on {asked:,} rows", "select fewer")
         capacity = run.memory.pool_rows(row_bytes, 2)
-        if forced or n * n * cost > AFFORDABLE_WORK or n > capacity:
+        too_large = n > capacity or n * n * cost > AFFORDABLE_WORK
+        if finish == "budget" or (finish == "auto" and too_large):
             spare_rows = run.memory.sample_bytes / row_bytes
             wanted = _ROWS_A_CENTRE * (settings.max_support or DEFAULT_CENTRES)
             size = int(min(max(size, min(wanted, n / 8)), capacity / 2))
-            needed = _SPARE * max(size, settings.selector.sample_size(size))
-            sampled = max(needed, min(_MOST_SAMPLED, n / 4, 0.7 * spare_rows))
+            drawn = _SPARE * max(size, settings.selector.sample_size(size))
+            sampled = max(drawn, min(_MOST_SAMPLED, n / 4, 0.7 * spare_rows))
             unseen = min(_MOST_UNSEEN, n / 20, 0.3 * spare_rows)
             return Sizes(size, (sampled / n, (sampled + unseen) / n), cost)
+        if finish == "exact" and n > capacity:
+            share = _SPARE * max(size, asked) / n
+            return Sizes(size, (share, share), cost)
     share = _SPARE * settings.selector.sample_size(size) / n
     return Sizes(size, (share, share))
 

@@ -11,17 +11,17 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.runtime.threads import Stopped
 from reduce_svm.selection.recovery import FirstStage
-from reduce_svm.selection.source import CLASS_FLOOR, Source
+from reduce_svm.selection.source import Source
 from reduce_svm.solver.pool import Pool, pool_order
 from reduce_svm.training import exact
-from reduce_svm.training.budget import BudgetFit, HeldOut
 from reduce_svm.training.checkpoint import Checkpoint
+from reduce_svm.training.contest import centre_count, finish_on_budget
 from reduce_svm.training.memory import MemoryLimitError, MemoryPlan
 from reduce_svm.training.prepare import count, prepare
 from reduce_svm.training.report import Report
 from reduce_svm.training.run import Outcome, Run
 from reduce_svm.training.settings import Settings
-from reduce_svm.training.sizes import DEFAULT_CENTRES, Projection, Sizes
+from reduce_svm.training.sizes import Projection, Sizes
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _run_stages(run: Run, source: Source, sizes: Sizes) -> Outcome:
     second = exact.finish_none if finish == "none" else exact.finish_exact
     if (resumed := run.checkpoint.pool()) is not None:
         return second(run, source, resumed)
-    max_support = _max_support(run, source) if finish == "budget" else 0
+    max_support = centre_count(run, source) if finish == "budget" else 0
 
     with run.stage("select", source.n_rows) as counts:
         selection = run.settings.selector.select(source)
@@ -86,62 +86,18 @@ def _run_stages(run: Run, source: Source, sizes: Sizes) -> Outcome:
     supports = (pool.alpha > 0)[np.argsort(pool_order(selection.block))]
     first = FirstStage(selection, supports, pool.model(problem))
     if finish == "budget":
-        return _finish_budget(run, source, first, sizes, max_support, None)
+        return finish_on_budget(run, source, first, sizes, max_support, None)
     run.offer(first.model, "none")
 
     if sizes.cost is None or not problem.kernel.definite:
         return second(run, source, exact.second_stage(run, source, first, pool))
     projection = Projection.measure(run, source, sizes.cost)
+    if finish == "exact":
+        support = projection.support(source.n_rows)
+        what = f"The exact SVM is projected to have {support:,.0f} support vectors, and"
+        exact.require_pool(run, source, support, what, 'use finish="budget"')
+        return second(run, source, exact.second_stage(run, source, first, pool))
     if projection.affords(source.n_rows) and not run.checkpoint.holds("budget"):
         with suppress(MemoryLimitError):  # more support vectors than projected
             return second(run, source, exact.second_stage(run, source, first, pool))
-    return _finish_budget(run, source, first, sizes, _max_support(run, source), projection)
-
-
-def _max_support(run: Run, source: Source) -> int:
-    k, asked = len(source.counts), run.settings.max_support
-    if not source.problem.kernel.definite:
-        raise ValueError('finish="budget" needs a positive definite kernel, and this one is not.')
-    if asked is not None and asked < k:
-        raise ValueError(f"max_support is {asked}, but each of the {k} classes needs a centre.")
-    count = asked or max(run.memory.affordable_centres(DEFAULT_CENTRES, k), 200, k)
-    what = f"A budget model on {count:,} centres"
-    run.memory.require_solver(run.memory.budget_bytes(count, k), what, "lower max_support")
-    return count
-
-
-def _finish_budget(
-    run: Run,
-    source: Source,
-    first: FirstStage,
-    sizes: Sizes,
-    max_support: int,
-    projection: Projection | None,
-) -> Outcome:
-    """With a `projection` the finish is "auto", and an exact SVM of a sample may win instead."""
-    held_out = HeldOut(source, first, sizes.keys_of_unseen)
-    baseline = held_out.score("stage 1", first.model)
-    to_beat = baseline if projection else 0.0
-    fit = BudgetFit(run, source, first, held_out, max_support, to_beat)
-    fit.fit_samples()
-    if fit.fit_seen_rows() >= to_beat or projection is None:
-        return fit.finish()
-
-    # The boundary is too intricate for so few centres, so more rows serve an exact SVM better.
-    del fit
-    size = min(len(held_out.training), projection.capacity)
-    while size > source.size and not projection.affords(size):
-        size //= 2
-    rows = source.sample.take(held_out.training[:size])
-    pool = Pool.of(source.draw(0, CLASS_FLOOR), len(source.counts))
-    pool = pool.with_rows(rows, np.ones((size, len(source.counts) - 1), bool))
-    model = run.solve("sample", source.problem, pool, source.problem.tol).model(source.problem)
-    size = len(pool)
-    if held_out.score("sample", model) < baseline:
-        model, size = first.model, len(first.selection.block)
-    note = (
-        f"the SVM of {size:,} sampled rows, which beat a budget model on unseen rows. The SVM of "
-        f"all rows would have about {projection.support(source.n_rows):,.0f} support vectors; "
-        'finish="exact" asks for it.'
-    )
-    return Outcome(model, "sample", note=note, held_out=held_out.scores)
+    return finish_on_budget(run, source, first, sizes, centre_count(run, source), projection)

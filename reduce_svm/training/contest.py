@@ -1,0 +1,59 @@
+"""When the exact SVM is out of reach: a budget model, or an exact sample if that scores better."""
+
+import numpy as np
+
+from reduce_svm.selection.recovery import FirstStage
+from reduce_svm.selection.source import CLASS_FLOOR, Source
+from reduce_svm.solver.pool import Pool
+from reduce_svm.training.budget import BudgetFit, HeldOut
+from reduce_svm.training.run import Outcome, Run
+from reduce_svm.training.sizes import DEFAULT_CENTRES, Projection, Sizes
+
+
+def centre_count(run: Run, source: Source) -> int:
+    k, asked = len(source.counts), run.settings.max_support
+    if not source.problem.kernel.definite:
+        raise ValueError('finish="budget" needs a positive definite kernel, and this one is not.')
+    if asked is not None and asked < k:
+        raise ValueError(f"max_support is {asked}, but each of the {k} classes needs a centre.")
+    count = asked or max(run.memory.affordable_centres(DEFAULT_CENTRES, k), 200, k)
+    what = f"A budget model on {count:,} centres"
+    run.memory.require_solver(run.memory.budget_bytes(count, k), what, "lower max_support")
+    return count
+
+
+def finish_on_budget(
+    run: Run,
+    source: Source,
+    first: FirstStage,
+    sizes: Sizes,
+    max_support: int,
+    projection: Projection | None,
+) -> Outcome:
+    """With a `projection` the finish is "auto", and an exact SVM of a sample may win instead."""
+    held_out = HeldOut(source, first, sizes.keys_of_unseen)
+    baseline = held_out.score("stage 1", first.model)
+    to_beat = baseline if projection else 0.0
+    fit = BudgetFit(run, source, first, held_out, max_support, to_beat)
+    fit.fit_samples()
+    if fit.fit_seen_rows() >= to_beat or projection is None:
+        return fit.finish()
+
+    # The boundary is too intricate for so few centres, so more rows serve an exact SVM better.
+    del fit
+    size = min(len(held_out.training), projection.capacity)
+    while size > source.size and not projection.affords(size):
+        size //= 2
+    rows = source.sample.take(held_out.training[:size])
+    pool = Pool.of(source.draw(0, CLASS_FLOOR), len(source.counts))
+    pool = pool.with_rows(rows, np.ones((size, len(source.counts) - 1), bool))
+    model = run.solve("sample", source.problem, pool, source.problem.tol).model(source.problem)
+    size = len(pool)
+    if held_out.score("sample", model) < baseline:
+        model, size = first.model, len(first.selection.block)
+    note = (
+        f"the SVM of {size:,} sampled rows, which beat a budget model on unseen rows. The SVM of "
+        f"all rows would have about {projection.support(source.n_rows):,.0f} support vectors; "
+        'finish="exact" asks for it.'
+    )
+    return Outcome(model, "sample", note=note, held_out=held_out.scores)
