@@ -7,13 +7,18 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command line can answer `--help` without loading Numba.
 _HOMES = {
+    "CascadeSelection": "selection.cascade",
     "ClusterRecovery": "selection.cluster_recovery",
+    "ConvexConcaveHull": "selection.hull",
     "Dataset": "dataset.dataset",
+    "FisherTreeFilter": "selection.fisher",
     "MEBClustering": "selection.meb",
     "MarginRecovery": "selection.margin_recovery",
     "MemoryLimitError": "training.memory",
     "NeighborRecovery": "selection.neighbor_recovery",
     "RandomSelection": "selection.random",
+    "Selector": "selection.selector",
+    "TreeDirectedSampling": "selection.tree_sampling",
     "TwoStageSVC": "estimators.svc",
     "load": "persistence.model_file",
     "read": "dataset.readers",
@@ -30,11 +35,16 @@ if TYPE_CHECKING:
     from reduce_svm.persistence.model_file import load as load
     from reduce_svm.persistence.model_file import save as save
     from reduce_svm.persistence.predictions import write_predictions as write_predictions
+    from reduce_svm.selection.cascade import CascadeSelection as CascadeSelection
     from reduce_svm.selection.cluster_recovery import ClusterRecovery as ClusterRecovery
+    from reduce_svm.selection.fisher import FisherTreeFilter as FisherTreeFilter
+    from reduce_svm.selection.hull import ConvexConcaveHull as ConvexConcaveHull
     from reduce_svm.selection.margin_recovery import MarginRecovery as MarginRecovery
     from reduce_svm.selection.meb import MEBClustering as MEBClustering
     from reduce_svm.selection.neighbor_recovery import NeighborRecovery as NeighborRecovery
     from reduce_svm.selection.random import RandomSelection as RandomSelection
+    from reduce_svm.selection.selector import Selector as Selector
+    from reduce_svm.selection.tree_sampling import TreeDirectedSampling as TreeDirectedSampling
     from reduce_svm.training.memory import MemoryLimitError as MemoryLimitError
 
 

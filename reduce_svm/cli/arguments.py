@@ -13,7 +13,14 @@ from typing import Any, NoReturn
 import reduce_svm
 from reduce_svm.monitor.text import printable
 
-SELECTORS = {"random": "RandomSelection", "meb": "MEBClustering"}
+SELECTORS = {
+    "random": "RandomSelection",
+    "meb": "MEBClustering",
+    "hull": "ConvexConcaveHull",
+    "fisher": "FisherTreeFilter",
+    "tree": "TreeDirectedSampling",
+    "cascade": "CascadeSelection",
+}
 RECOVERIES = {
     "margin": "MarginRecovery",
     "cluster": "ClusterRecovery",

@@ -9,10 +9,11 @@ import numpy as np
 from dask.utils import parse_bytes
 
 from reduce_svm.kernels.kernel import KERNEL_NAMES
+from reduce_svm.selection.chain import Chain
 from reduce_svm.selection.margin_recovery import MarginRecovery
 from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.recovery import Recovery
-from reduce_svm.selection.selector import Selector
+from reduce_svm.selection.selector import Selector, seed_of
 from reduce_svm.training.settings import Settings
 
 
@@ -52,15 +53,6 @@ def _bytes(value: Any) -> int:
         raise _refuse("memory_limit", value, wanted) from None
 
 
-def _seed(random_state: Any) -> int:
-    """A fixed seed by default, so that a fit repeats, as `SVC`'s does."""
-    if random_state is None or isinstance(random_state, Integral):
-        return _whole("random_state", random_state or 0, 0) % 2**63
-    if not isinstance(random_state, np.random.RandomState):
-        raise _refuse("random_state", random_state, "None, a whole number or a RandomState")
-    return int(random_state.randint(2**31))
-
-
 def _path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise _refuse(name, value, "a path")
@@ -71,6 +63,12 @@ def _part(name: str, value: Any, kind: type, default: Any) -> Any:
     if not (value is None or isinstance(value, kind)):
         raise _refuse(name, value, f"an object such as {default!r}")
     return default if value is None else value
+
+
+def _selector(value: Any) -> Selector:
+    if isinstance(value, list | tuple) and value and None not in value:
+        return Chain([_selector(link) for link in value])
+    return _part("selector", value, Selector, RandomSelection())
 
 
 def check_jobs(n_jobs: Any) -> int | None:
@@ -85,6 +83,8 @@ def settings_of(estimator: Any) -> Settings:
         raise ValueError("device='cuda' is not available: this release has no GPU back end.")
     if not (e.class_weight is None or isinstance(e.class_weight, dict)):
         check_choice("class_weight", e.class_weight, ("balanced",))
+    selector = _selector(e.selector)
+    random_state = selector.random_state if e.random_state is None else e.random_state
     settings = Settings(
         C=_real("C", e.C, "a positive, finite number"),
         kernel=check_choice("kernel", e.kernel, KERNEL_NAMES),
@@ -93,15 +93,15 @@ def settings_of(estimator: Any) -> Settings:
         coef0=_real("coef0", e.coef0, "a finite number", above=-math.inf),
         tol=_real("tol", e.tol),
         class_weight=e.class_weight,
-        selector=_part("selector", e.selector, Selector, RandomSelection()),
+        selector=selector,
         recovery=_part("recovery", e.recovery, Recovery, MarginRecovery()),
         finish=check_choice("finish", e.finish, ("auto", "exact", "budget", "none")),
         max_support=None if e.max_support is None else _whole("max_support", e.max_support, 2),
         memory_limit=None if e.memory_limit is None else _bytes(e.memory_limit),
         max_time=None if e.max_time is None else _real("max_time", e.max_time),
         checkpoint=None if e.checkpoint is None else _path("checkpoint", e.checkpoint),
-        seed=_seed(e.random_state),
-        seed_was_drawn=not isinstance(e.random_state, Integral | None),
+        seed=seed_of(random_state),
+        seed_was_drawn=not isinstance(random_state, Integral | None),
         n_jobs=check_jobs(e.n_jobs),
     )
     settings.selector.sample_size(1)

@@ -37,8 +37,8 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
     ----------
     C, kernel, gamma, degree, coef0, tol, class_weight, decision_function_shape, break_ties
         As in `SVC`. The kernels are "rbf", "linear", "poly" and "sigmoid".
-    selector : Selector, default=RandomSelection()
-        Chooses the rows of stage 1.
+    selector : Selector or list of them, default=RandomSelection()
+        Chooses the rows of stage 1. In a list, each reduces what the one before it kept.
     recovery : Recovery, default=MarginRecovery()
         Chooses the rows of stage 2.
     finish : {"auto", "exact", "budget", "none"}, default="auto"
@@ -85,7 +85,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         class_weight: dict[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        selector: Selector | None = None,
+        selector: Selector | list[Selector] | None = None,
         recovery: Recovery | None = None,
         finish: str = "auto",
         max_support: int | None = None,

@@ -28,7 +28,9 @@ class ClusterRecovery(Recovery):
         representative[selection.cluster, codes] = np.arange(len(codes))
         rivals = other_classes(len(source.counts))[codes]
         mixed = np.take_along_axis(representative[selection.cluster], rivals, axis=1) >= 0
-        wants = partial(_follow_cluster, selection.seeds, representative, first.supports | mixed)
+        # The extra row serves -1: in a chain, a cluster may hold a class that it never saw.
+        reopened = np.vstack([first.supports | mixed, np.ones(rivals.shape[1], bool)])
+        wants = partial(_follow_cluster, selection.seeds, representative, reopened)
         return search_wanted(source, wants, limit)
 
 

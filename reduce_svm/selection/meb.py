@@ -1,8 +1,8 @@
 """Minimum enclosing ball clustering, after Cervantes, Li, Yu and Li (2008)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,12 +13,20 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.neighbours import nearest_centre
 from reduce_svm.kernels.primitives import tile
 from reduce_svm.kernels.space import Space
-from reduce_svm.runtime.jit import hot
 from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.selection.shortlist import Shortlist
 from reduce_svm.selection.source import Source
 
+_MOST_DEFAULT_CLUSTERS = 4_000  # each row meets every seed, and the time must stay linear
 _DIRECTIONS = 6
 _CENTRE_STEPS = 25
+
+
+@dataclass(frozen=True)
+class _Seeds:
+    X: Matrix
+    directions: Matrix
+    n_classes: int
 
 
 class MEBClustering(Selector):
@@ -30,74 +38,45 @@ class MEBClustering(Selector):
     Parameters
     ----------
     n_clusters : int, optional
-        By default 4 sqrt(n), and at least 2,000.
+        By default 4 sqrt(n), from 2,000 to 4,000.
+    random_state : int or RandomState, optional
     """
 
-    def __init__(self, n_clusters: int | None = None) -> None:
+    def __init__(self, n_clusters: int | None = None, random_state: Any = None) -> None:
         self.n_clusters = n_clusters
+        self.random_state = random_state
 
     def sample_size(self, default: int) -> int:
-        return count_or(self.n_clusters, "n_clusters", default)
+        return count_or(self.n_clusters, "n_clusters", min(default, _MOST_DEFAULT_CLUSTERS))
 
-    def select(self, source: Source) -> Selection:
-        seeds, n_classes = source.draw(self.sample_size(source.size)).X, len(source.counts)
-        ends = np.random.default_rng(source.seed).integers(
-            len(source.sample), size=(2, _DIRECTIONS)
-        )
-        directions = take_rows(source.sample.X, ends[0]) - take_rows(source.sample.X, ends[1])
-        rim = source.fold("select", partial(_rim_of_block, seeds, directions, n_classes), _merge)
+    def learn(self, source: Source) -> _Seeds:
+        X = source.draw(self.sample_size(source.size)).X
+        ends = np.random.default_rng(source.seed).integers(X.shape[0], size=(2, _DIRECTIONS))
+        return _Seeds(X, take_rows(X, ends[0]) - take_rows(X, ends[1]), len(source.counts))
 
-        groups, first, member_of, sizes = np.unique(
-            rim.group, return_index=True, return_inverse=True, return_counts=True
-        )
+    def summarise(self, learned: _Seeds, block: Block) -> Shortlist:
+        space = Space.suited_to(Kernel("linear"), learned.X, np.float64)
+        reach = tile(space.embed(block.X), space.embed(learned.directions))[:, : len(block)].T
+        ball = nearest_centre(block.X, learned.X) * learned.n_classes + block.y
+        weights = np.bincount(ball, block.weight, learned.X.shape[0] * learned.n_classes)
+        groups = ball[:, None] * 2 * _DIRECTIONS + np.arange(2 * _DIRECTIONS)
+        return Shortlist.of(block, groups, np.hstack([reach, -reach]), 1, weights)
+
+    def merge(self, learned: _Seeds, summaries: Sequence[Shortlist]) -> Shortlist:
+        return Shortlist.join(summaries)
+
+    def finish(self, learned: _Seeds, summary: Shortlist) -> Selection:
+        rim, ball = summary.block, np.empty(len(summary.block), np.intp)
+        ball[summary.position] = summary.group // (2 * _DIRECTIONS)
+        balls, first, member_of, sizes = np.unique(ball, True, True, True)
         centres = Block(
-            ball_centres(rim.block.X, member_of),
-            rim.block.y[first],
-            np.bincount(member_of, rim.block.weight) / sizes,
-            np.where(sizes == 1, rim.block.rows[first], -1),
+            ball_centres(rim.X, member_of),
+            rim.y[first],
+            np.bincount(member_of, rim.weight) / sizes,
+            np.where(sizes == 1, rim.rows[first], -1),
         )
-        return Selection(centres, seeds, groups // n_classes)
-
-
-@dataclass(frozen=True)
-class _Rim:
-    """Rows, their (cluster, class) group, and how far they reach along each direction."""
-
-    block: Block
-    group: Array
-    reach: Array
-
-    def outermost(self) -> "_Rim":
-        groups, member_of = np.unique(self.group, return_inverse=True)
-        winners = np.full((len(groups), self.reach.shape[1]), -1)
-        _farthest(member_of, self.reach, winners)
-        keep = np.unique(winners)
-        return _Rim(self.block.take(keep), self.group[keep], self.reach[keep])
-
-
-def _rim_of_block(seeds: Matrix, directions: Matrix, n_classes: int, block: Block) -> _Rim:
-    space = Space.suited_to(Kernel("linear"), seeds, np.float64)
-    reach = tile(space.embed(block.X), space.embed(directions))[:, : len(block)].T
-    group = nearest_centre(block.X, seeds) * n_classes + block.y
-    return _Rim(replace(block, ids=None), group, np.hstack([reach, -reach])).outermost()
-
-
-def _merge(rims: Sequence[_Rim]) -> _Rim:
-    return _Rim(
-        Block.join([rim.block for rim in rims]),
-        np.concatenate([rim.group for rim in rims]),
-        np.concatenate([rim.reach for rim in rims]),
-    ).outermost()
-
-
-@hot
-def _farthest(group: Array, values: Array, winners: Array) -> None:
-    """Each group's first row of largest value, in each column. `winners` starts at -1."""
-    for i in range(len(group)):
-        for column in range(values.shape[1]):
-            best = winners[group[i], column]
-            if best < 0 or values[i, column] > values[best, column]:
-                winners[group[i], column] = i
+        clusters = balls // learned.n_classes
+        return Selection(centres, learned.X, clusters, np.take(summary.tally, balls))
 
 
 def ball_centres(X: Matrix, group: Array) -> Matrix:
@@ -105,15 +84,15 @@ def ball_centres(X: Matrix, group: Array) -> Matrix:
 
     The radius is within a factor 1 + 1 / sqrt(steps) of the least.
     """
-    points, n_groups = X.astype(np.float64), group.max() + 1
-    visits = np.zeros(len(group))
-    distances = np.zeros(len(group))
-    for step in range(1, _CENTRE_STEPS + 2):
-        winners = np.full((n_groups, 1), -1)
-        _farthest(group, distances[:, None], winners)
-        visits[winners[:, 0]] += 1
-        visited = np.flatnonzero(visits)
-        shares = (visits[visited] / step, (group[visited], visited))
-        centres = sp.csr_array(shares, (n_groups, len(group))) @ points
-        distances = squared_norms(points - take_rows(centres, group))
-    return centres.astype(X.dtype)
+    order = np.argsort(group, kind="stable")
+    X, group = take_rows(X, order), group[order]
+    starts = np.flatnonzero(np.diff(group, prepend=-1))
+    # From each group's first member, so that a group of one is its own centre to the last digit.
+    first = take_rows(X, starts)
+    offsets, total = X - take_rows(first, group), 0 * first
+    for step in range(1, _CENTRE_STEPS + 1):
+        distances = squared_norms(offsets - take_rows(total / step, group))
+        tops = np.flatnonzero(distances == np.maximum.reduceat(distances, starts)[group])
+        total = total + take_rows(offsets, tops[np.searchsorted(tops, starts)])
+    centres = (first + total / (_CENTRE_STEPS + 1)).astype(X.dtype)
+    return sp.csr_array(centres) if sp.issparse(X) else centres

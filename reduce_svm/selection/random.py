@@ -1,5 +1,7 @@
 """Random selection, after Li, Cervantes and Yu (2012)."""
 
+from typing import Any
+
 from reduce_svm.selection.selector import Selection, Selector, count_or
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 
@@ -12,10 +14,12 @@ class RandomSelection(Selector):
     n_samples : int, optional
         Rows to keep, in the classes' shares, with at least one of each class. By default
         4 sqrt(n), and at least 2,048 rows of each class that has them.
+    random_state : int or RandomState, optional
     """
 
-    def __init__(self, n_samples: int | None = None) -> None:
+    def __init__(self, n_samples: int | None = None, random_state: Any = None) -> None:
         self.n_samples = n_samples
+        self.random_state = random_state
 
     def sample_size(self, default: int) -> int:
         return count_or(self.n_samples, "n_samples", default)

@@ -1,39 +1,121 @@
-"""What every selector promises."""
+"""What every selector promises, and the pass that most of them share."""
 
-from dataclasses import dataclass
-from numbers import Integral
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
+from reduce_svm.selection.resample import resample
 from reduce_svm.selection.source import Source
+
+_ROWS_OF_A_MISSED_CLASS = 32
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Representatives of every class. Their `rows` is -1 where they are invented.
+    """Representatives. Their `rows` is -1 where they are invented.
 
-    A selector that clusters also gives the `seeds` whose nearest rows form its clusters, and each
-    representative's `cluster`.
+    A selector that clusters also gives the `seeds` whose nearest rows form its clusters, each
+    representative's `cluster`, and the total weight that each `stands_for`.
     """
 
     block: Block
     seeds: Matrix | None = None
     cluster: Array | None = None
+    stands_for: Array | None = None
 
 
 class Selector(BaseEstimator):
-    """Reduces a set of any size to a bounded number of representatives."""
+    """Reduces a set of any size to a bounded number of representatives.
+
+    To write one, define `summarise`. Define `learn` if it needs to know something of the whole set,
+    and `merge` and `finish` if its summaries are not blocks.
+
+    Attributes
+    ----------
+    sample_indices_ : int array of shape (n_kept,)
+        After `fit_resample`: source row numbers, and -1 for an invented row.
+    sample_weight_ : array of shape (n_kept,)
+        A kept row's own weight, or the total of the rows that an invented one stands for.
+    """
+
+    random_state: Any = None
 
     def sample_size(self, default: int) -> int:
-        """The most rows that `select` will ask of `Source.draw`. Checks the parameters."""
+        """The most rows that `learn` will ask of `Source.draw`. Also checks the parameters."""
         return default
 
+    def learn(self, source: Source) -> Any:
+        """What the other steps get as `learned`. It travels to the workers once."""
+        return None
+
+    def summarise(self, learned: Any, block: Block) -> Any:
+        """A bounded summary of a block, which may hold one class only."""
+        raise NotImplementedError(f"{type(self).__name__} must define summarise(learned, block).")
+
+    def merge(self, learned: Any, summaries: Sequence[Any]) -> Any:
+        """One summary of several, which come in the order of their rows."""
+        return self.summarise(learned, Block.join(summaries))
+
+    def finish(self, learned: Any, summary: Any) -> Selection:
+        return Selection(summary)
+
     def select(self, source: Source) -> Selection:
-        raise NotImplementedError
+        return self.run_pass(source, self.learn(source))
+
+    def run_pass(self, source: Source, learned: Any) -> Selection:
+        summarise, merge = partial(self.summarise, learned), partial(self.merge, learned)
+        summary = source.fold("select", summarise, merge)
+        return source.engine.call("select", self.finish, learned, summary)
+
+    def represent(self, source: Source) -> Selection:
+        """`select`, with a few random rows of any class that it missed."""
+        selection = self.select(source)
+        block = replace(selection.block, origin="", ids=None)
+        missed = np.bincount(block.y, minlength=len(source.counts)) == 0
+        if not missed.any():
+            return replace(selection, block=block)
+        spare = source.draw(0, _ROWS_OF_A_MISSED_CLASS)
+        return Selection(Block.join([block, spare.take(np.flatnonzero(missed[spare.y]))]))
+
+    def fit_resample(self, X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, Any]:
+        """The representatives and their labels, in the order of the source rows.
+
+        For lazy input, these and the attributes are Dask arrays, and nothing is read until one of
+        them is computed.
+        """
+        self.sample_size(1)
+        kept = resample(self, X, y, sample_weight, seed_of(self.random_state))
+        self.sample_indices_, self.sample_weight_ = kept.rows, kept.weight
+        return kept.X, kept.y
+
+
+def seed_of(random_state: Any) -> int:
+    """A fixed seed by default, so that a fit repeats, as `SVC`'s does."""
+    if random_state is None:
+        return 0
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state) % 2**63
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    raise ValueError(
+        "The 'random_state' parameter must be None, a whole number from 0 or a RandomState. "
+        f"Got {random_state!r} instead."
+    )
 
 
 def count_or(value: int | None, name: str, default: int) -> int:
     return default if value is None else check_scalar(value, name, Integral, min_val=1)
+
+
+def share_or(value: float | None, name: str, default: float) -> float:
+    if value is not None and not (isinstance(value, Real) and 0 < value <= 1):
+        raise ValueError(f"{name} must be a share above 0 and at most 1. Got {value!r} instead.")
+    return default if value is None else value

@@ -72,7 +72,8 @@ def test_every_parameter_reaches_the_estimator(run):
 def test_every_selector_and_recovery_has_a_name():
     public = {name: getattr(rs, name) for name in rs.__all__}
     for method, table in [("select", SELECTORS), ("recover", RECOVERIES)]:
-        assert {name for name in public if hasattr(public[name], method)} == set(table.values())
+        named = {name for name in public if hasattr(public[name], method)} - {"Selector"}
+        assert named == set(table.values())
 
 
 def test_predict_finds_the_features_by_name(run):

@@ -1,0 +1,181 @@
+"""What each selector keeps and what it costs, beside a uniform random subset of the same size."""
+
+import argparse
+import multiprocessing
+import statistics
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+import reduce_svm as rs
+from benchmarks.harness import peers, print_header, print_row, timed, use_native_blas
+from benchmarks.memory import added_memory
+from benchmarks.sets import PROBLEMS, Problem
+from pipelines.large_set import SETTINGS, write_set
+from reduce_svm.events import Stage, listening
+
+SELECTORS = {
+    "random": rs.RandomSelection,
+    "meb": rs.MEBClustering,
+    "hull": rs.ConvexConcaveHull,
+    "fisher": rs.FisherTreeFilter,
+    "tree": rs.TreeDirectedSampling,
+    "cascade": rs.CascadeSelection,
+}
+RECOVERIES = {
+    "margin": rs.MarginRecovery,
+    "cluster": rs.ClusterRecovery,
+    "neighbor": rs.NeighborRecovery,
+}
+REAL_SETS = [
+    "ijcnn1",
+    "cod_rna",
+    "shuttle",
+    "letter",
+    "usps",
+    "a9a",
+    "reuters",
+    "covtype-100k",
+    "mnist",
+]
+_TEST_ROWS = 100_000
+
+
+class _Watched(rs.MarginRecovery):
+    """Runs another recovery, and notes the rows that it brings back."""
+
+    def __init__(self, recovery: Any) -> None:
+        super().__init__()
+        self.recovery = recovery
+
+    def recover(self, source: Any, first: Any, limit: int) -> Any:
+        found = self.recovery.recover(source, first, limit)
+        self.rows = np.union1d(found.block.rows, first.model.support.rows)
+        return found
+
+
+def _accuracy(model: Any, problem: Problem) -> float:
+    return 100 * model.score(problem.X_test[:_TEST_ROWS], problem.y_test[:_TEST_ROWS])
+
+
+def _measure(problem: Problem, support: Any, selector: Any, recovery: Any) -> list[Any]:
+    """Rows of both stages, the share of true support vectors, accuracy unfinished, exact time."""
+    watched = _Watched(recovery)
+    watched.rows = support  # a set that stage 1 takes whole needs no recovery
+    model = rs.TwoStageSVC(**problem.parameters, selector=selector, recovery=watched, finish="none")
+    sizes = [s.rows_in for s in model.fit(problem.X, problem.y).report_.stages if "stage" in s.name]
+    found, accuracy = 100 * np.isin(support, watched.rows).mean(), _accuracy(model, problem)
+    model.set_params(recovery=recovery, finish="exact")
+    seconds, _ = timed(lambda: model.fit(problem.X, problem.y), 3, enough=0.4)
+    return [sizes[0], sizes[-1], found, accuracy, seconds]
+
+
+def table(folder: Path, names: list[str]) -> None:
+    columns = ("stage 1 rows", "stage 2 rows", "true SVs %", "accuracy unfinished", "exact s")
+    print_header("set (exact accuracy)", "selector", *columns)
+    times: dict[str, dict[str, float]] = {}
+    for name in names:
+        problem = PROBLEMS[name](folder)
+        exact = rs.TwoStageSVC(**problem.parameters).fit(problem.X, problem.y)
+        title = f"{name} ({_accuracy(exact, problem):.2f})"
+        for short, selector in SELECTORS.items():
+            if sp.issparse(problem.X) and short in ("hull", "fisher", "tree"):
+                continue
+            ours = _measure(problem, exact.support_, selector(), rs.MarginRecovery())
+            uniform = _measure(
+                problem, exact.support_, rs.RandomSelection(ours[0]), rs.MarginRecovery()
+            )
+            formats = ("{:,}", "{:.1f}", "{:.2f}", "{:.2f}")
+            cells = (
+                f"{form.format(a)} ({form.format(b)})"
+                for form, a, b in zip(formats, ours[1:], uniform[1:], strict=True)
+            )
+            print_row(title, short, f"{ours[0]:,}", *cells)
+            times.setdefault(short, {})[name], title = ours[-1], ""
+    print("\nIn brackets: a uniform random stage 1 of the same size. Exact time against random's:")
+    for short, seconds in times.items():
+        ratio = statistics.geometric_mean(s / times["random"][n] for n, s in seconds.items())
+        print(f"  {short} {ratio:.2f}")
+
+
+def recoveries(folder: Path, names: list[str]) -> None:
+    columns = ("stage 2 rows", "true SVs %", "accuracy unfinished", "unfinished s", "exact s")
+    print_header("set", "selector", "recovery", *columns)
+    for name in names:
+        problem = PROBLEMS[name](folder)
+        support = rs.TwoStageSVC(**problem.parameters).fit(problem.X, problem.y).support_
+        for short in ("random", "meb"):
+            for kind, recovery in RECOVERIES.items():
+                parts = {"selector": SELECTORS[short](), "recovery": recovery()}
+                _, rows, found, accuracy, exact = _measure(problem, support, *parts.values())
+                model = rs.TwoStageSVC(**problem.parameters, **parts, finish="none")
+                seconds, _ = timed(partial(model.fit, problem.X, problem.y), 3, 0.4)
+                print_row(
+                    name,
+                    short,
+                    kind,
+                    f"{rows:,}",
+                    f"{found:.1f}",
+                    f"{accuracy:.2f}",
+                    seconds,
+                    exact,
+                )
+        if name == "ijcnn1":
+            svc = peers()["scikit-learn"](**problem.parameters)
+            print_row(name, "SVC", *[""] * 5, timed(partial(svc.fit, problem.X, problem.y))[0])
+
+
+class _Selected(Exception):
+    pass
+
+
+def _select(folder: Path, short: str, n_rows: int) -> tuple[float, int, int]:
+    """The time, memory and size of a fit up to the end of its selection."""
+    stages = []
+
+    def stop_after_selection(event: Any) -> None:
+        if isinstance(event, Stage):
+            stages.append(event)
+            if event.name == "select":
+                raise _Selected
+
+    model = rs.TwoStageSVC(**SETTINGS["overlap"], selector=SELECTORS[short](), finish="none")
+    with added_memory() as peak, listening(stop_after_selection):
+        for size in (50_000, n_rows):  # the first loads the compiled code
+            stages.clear()
+            with suppress(_Selected):
+                model.set_params(memory_limit="2GB").fit(write_set(folder, "overlap", size))
+    return sum(stage.seconds for stage in stages), peak(), stages[-1].rows_out
+
+
+def scale(folder: Path) -> None:
+    print_header("selector", "1M rows, s", "10M rows, s", "rows a second", "added MB", "rows kept")
+    for size in (50_000, 10**6, 10**7):
+        write_set(folder, "overlap", size)
+    for short in SELECTORS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            large, peak, kept = process.submit(_select, folder, short, 10**7).result()
+            small, _, _ = process.submit(_select, folder, short, 10**6).result()
+        print_row(short, small, large, f"{10**7 / large:,.0f}", peak // 10**6, f"{kept:,}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=["table", "recoveries", "scale"])
+    parser.add_argument("folder", type=Path, help="the public sets; for scale, scratch space")
+    parser.add_argument("--sets", nargs="+", choices=PROBLEMS, default=REAL_SETS)
+    options = parser.parse_args()
+    use_native_blas()
+    if options.part == "scale":
+        scale(options.folder)
+    else:
+        (table if options.part == "table" else recoveries)(options.folder, options.sets)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""The cascade SVM of Graf, Cosatto, Bottou, Durdanovic and Vapnik (2004)."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.survey import lowest_per_class
+from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.selection.source import Source
+from reduce_svm.solver.pairs import solve_pool
+from reduce_svm.solver.pool import Pool, Problem
+
+_FAN_IN = 4
+_FIRST_FEEDBACK = 256
+_ONE_PASS_TOL = 0.1  # one pass only guides stage 1
+
+
+@dataclass(frozen=True)
+class _Node:
+    """The `span` row numbers from `index * span`: their rows, or once solved their support."""
+
+    span: int
+    index: int
+    rows: Block
+    solved: bool
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Rows `first` to `last`, as the largest nodes that they complete and the loose ends."""
+
+    first: float
+    last: float
+    nodes: list[_Node]
+
+
+@dataclass(frozen=True)
+class _Cascade:
+    problem: Problem
+    tol: float
+    feedback: Block
+    most_rows: int
+    seed: int
+
+    def support(self, blocks: Sequence[Block]) -> Block:
+        """The support vectors of these rows together, or a random `most_rows` of them."""
+        rows = Block.join(blocks)
+        rows = rows.take(np.unique(rows.rows, return_index=True)[1])
+        classes, codes = np.unique(rows.y, return_inverse=True)
+        problem = replace(self.problem, n_classes=len(classes))
+        pool = solve_pool(problem, Pool.of(replace(rows, y=codes), len(classes)), self.tol)
+        kept = pool.block.take(np.flatnonzero(pool.alpha.any(axis=1)))
+        counts = np.bincount(kept.y)
+        quotas = np.ceil(counts * min(1, self.most_rows / len(kept))).astype(np.intp)
+        chosen = lowest_per_class(random_keys(self.seed, kept.rows), kept.y, quotas)
+        return replace(kept, y=classes[kept.y]).take(np.flatnonzero(chosen))
+
+    def close(self, stretch: _Stretch) -> _Stretch:
+        """Solve every node that lies within the stretch, level by level."""
+        nodes, span = stretch.nodes, min(node.span for node in stretch.nodes)
+        while any(not node.solved for node in nodes) or len(nodes) > 1:
+            if span > stretch.last - stretch.first + 1:
+                break
+            nodes, span = self._close_level(nodes, span, stretch), span * _FAN_IN
+        return replace(stretch, nodes=nodes)
+
+    def _close_level(self, nodes: list[_Node], span: int, stretch: _Stretch) -> list[_Node]:
+        closed = []
+        for index, members in groupby(nodes, lambda node: node.index * node.span // span):
+            group = list(members)
+            inside = stretch.first <= index * span and (index + 1) * span - 1 <= stretch.last
+            if not inside or (group[0].solved and group[0].span >= span):
+                closed += group
+            elif group[0].solved and len(group) == 1:
+                closed.append(_Node(span, index, group[0].rows, True))
+            else:
+                feedback = [] if group[0].solved else [self.feedback]
+                rows = self.support([*(node.rows for node in group), *feedback])
+                closed.append(_Node(span, index, rows, True))
+        return closed
+
+
+class CascadeSelection(Selector):
+    """The support vectors of small parts, merged and solved again up a tree.
+
+    Parts are runs of source rows, so nothing is shuffled. Each is solved together with the support
+    vectors of a random sample, which is why a part of one class does no harm.
+
+    Parameters
+    ----------
+    part_size : int, default=1024
+    max_rows : int, optional
+        A node with more support vectors passes on a random choice of this many. By default twice
+        the default sample.
+    n_passes : int, default=1
+        Each further pass solves every part with the last pass's result, until that stops changing.
+    C, gamma : float, optional
+        By default the estimator's; on its own, 1 and "scale" with the RBF kernel.
+    random_state : int or RandomState, optional
+    """
+
+    def __init__(
+        self,
+        part_size: int = 1024,
+        max_rows: int | None = None,
+        n_passes: int = 1,
+        C: float | None = None,
+        gamma: float | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.part_size = part_size
+        self.max_rows = max_rows
+        self.n_passes = n_passes
+        self.C = C
+        self.gamma = gamma
+        self.random_state = random_state
+
+    def sample_size(self, default: int) -> int:
+        for name in ("part_size", "max_rows", "n_passes"):
+            count_or(getattr(self, name), name, 1)
+        for name in ("C", "gamma"):
+            if (value := getattr(self, name)) is not None:
+                check_scalar(
+                    value, name, Real, min_val=0, max_val=math.inf, include_boundaries="neither"
+                )
+        return default
+
+    def select(self, source: Source) -> Selection:
+        given = source.problem
+        kernel = replace(given.kernel, gamma=self.gamma or given.kernel.gamma)
+        problem = replace(given, kernel=kernel, C=self.C or given.C)
+        tol = problem.tol if self.n_passes > 1 else max(problem.tol, _ONE_PASS_TOL)
+        sample = source.draw(min(source.size, 4 * _FIRST_FEEDBACK), floor=8)
+        cascade = _Cascade(problem, tol, sample, _FIRST_FEEDBACK, source.seed)
+        kept = cascade.support([sample])
+        for _ in range(self.n_passes):
+            cascade = replace(cascade, feedback=kept, most_rows=self.max_rows or 2 * source.size)
+            kept = self.run_pass(source, cascade).block
+            if np.array_equal(kept.rows, cascade.feedback.rows):
+                break
+        return Selection(kept)
+
+    def summarise(self, learned: _Cascade, block: Block) -> _Stretch:
+        size, parts = self.part_size, block.rows // self.part_size
+        runs = np.split(np.arange(len(block)), np.flatnonzero(np.diff(parts)) + 1)
+        nodes = [_Node(size, int(parts[run[0]]), block.take(run), False) for run in runs]
+        return learned.close(_Stretch(block.rows[0], block.rows[-1], nodes))
+
+    def merge(self, learned: _Cascade, summaries: Sequence[_Stretch]) -> _Stretch:
+        nodes = [node for stretch in summaries for node in stretch.nodes]
+        return learned.close(_Stretch(summaries[0].first, summaries[-1].last, nodes))
+
+    def finish(self, learned: _Cascade, summary: _Stretch) -> Selection:
+        (root,) = learned.close(_Stretch(-math.inf, math.inf, summary.nodes)).nodes
+        return Selection(root.rows)

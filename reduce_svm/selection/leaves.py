@@ -1,0 +1,139 @@
+"""The decision tree that the tree selectors share: its leaves act as clusters."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from reduce_svm.arrays import Array, Matrix, to_dense
+from reduce_svm.dataset.block import Block
+from reduce_svm.selection.dense import require_dense
+from reduce_svm.selection.selector import Selection, Selector, count_or, share_or
+from reduce_svm.selection.shortlist import Shortlist
+from reduce_svm.selection.source import Source
+
+_SAMPLE_GROWTH = 5
+_MOST_LEAVES = 1024
+_CLASS_ROWS = 256  # of each class in the sample, so that a rare one can have leaves
+
+
+@dataclass(frozen=True)
+class Leaves:
+    """A tree grown on a sample. It sees the features less `origin`, since it rounds to float32.
+
+    Attributes
+    ----------
+    numbers : int array of shape (nodes,)
+        Each leaf's number from 0.
+    sizes : array of shape (leaves,)
+        The source rows that each leaf is expected to hold.
+    """
+
+    tree: Any
+    origin: Array
+    numbers: Array
+    sizes: Array
+
+    @classmethod
+    def grow(cls, source: Source, sample: Block, min_samples_leaf: int) -> "Leaves":
+        from sklearn.tree import DecisionTreeClassifier
+
+        tree = DecisionTreeClassifier(
+            criterion="entropy",
+            min_samples_leaf=min_samples_leaf,
+            max_leaf_nodes=_MOST_LEAVES,
+            random_state=source.seed % 2**32,
+        )
+        origin = np.median(sample.X, axis=0).astype(np.float64)
+        tree.fit(sample.X - origin, sample.y, sample.weight)
+        leaves = cls(tree, origin, np.cumsum(tree.tree_.children_left < 0) - 1, np.empty(0))
+        stands_for = (source.counts / np.bincount(sample.y))[sample.y]
+        return replace(leaves, sizes=np.bincount(leaves.of(sample.X), stands_for))
+
+    def __len__(self) -> int:
+        return self.tree.get_n_leaves()
+
+    def of(self, X: Array) -> Array:
+        shifted = np.subtract(X, self.origin, out=np.empty(X.shape, np.float32))
+        return self.numbers[self.tree.apply(shifted, check_input=False)]
+
+    def labels(self) -> Array:
+        nodes = self.tree.tree_
+        return nodes.value[nodes.children_left < 0, 0].argmax(axis=1)
+
+    def boxes(self) -> tuple[Array, Array]:
+        """Each leaf's lower and upper corner, less `origin`."""
+        nodes = self.tree.tree_
+        low = np.full((nodes.node_count, nodes.n_features), -np.inf)
+        high = -low
+        for node in np.flatnonzero(nodes.children_left >= 0):  # parents come before children
+            left, right = nodes.children_left[node], nodes.children_right[node]
+            low[[left, right]], high[[left, right]] = low[node], high[node]
+            high[left, nodes.feature[node]] = low[right, nodes.feature[node]] = nodes.threshold[
+                node
+            ]
+        return low[nodes.children_left < 0], high[nodes.children_left < 0]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Each leaf ranks its rows in up to `lists` ways, and keeps the share `fraction` of each list.
+
+    `score(X, leaf, rows)` has shape (n, lists); `used` says which lists a leaf has.
+    """
+
+    leaves: Leaves
+    used: Array
+    score: Any
+    fraction: float = 1.0
+
+    def quotas(self, sizes: Array) -> Array:
+        return np.repeat(np.ceil(self.fraction * sizes - 1e-9), self.used.shape[1]).astype(np.intp)
+
+
+class LeafSelector(Selector):
+    """Keeps a share of each leaf. Subclasses say which rows, by `rank`."""
+
+    usual_fraction: float
+
+    def __init__(
+        self, fraction: float | None = None, min_samples_leaf: int = 25, random_state: Any = None
+    ) -> None:
+        self.fraction = fraction
+        self.min_samples_leaf = min_samples_leaf
+        self.random_state = random_state
+
+    def sample_size(self, default: int) -> int:
+        share_or(self.fraction, "fraction", 1)
+        count_or(self.min_samples_leaf, "min_samples_leaf", 1)
+        return _SAMPLE_GROWTH * default
+
+    def rank(self, leaves: Leaves, X: Matrix, leaf: Array, seed: int) -> Ranking:
+        """From the sample's rows and their leaves."""
+        raise NotImplementedError
+
+    def learn(self, source: Source) -> Ranking:
+        sample = source.draw(self.sample_size(source.size), _CLASS_ROWS)
+        require_dense(self, sample)
+        sample = replace(sample, X=to_dense(sample.X))
+        leaves = Leaves.grow(source, sample, self.min_samples_leaf)
+        ranking = self.rank(leaves, sample.X.astype(np.float64), leaves.of(sample.X), source.seed)
+        bounded = 2 * source.size / (leaves.sizes @ ranking.used.sum(axis=1))
+        return replace(ranking, fraction=self.fraction or min(self.usual_fraction, bounded))
+
+    def summarise(self, learned: Ranking, block: Block) -> Shortlist:
+        X, lists = to_dense(block.X), learned.used.shape[1]
+        leaf = learned.leaves.of(X)
+        groups = np.where(learned.used[leaf], leaf[:, None] * lists + np.arange(lists), -1)
+        # A leaf's true size is known only after the pass, so until then its lists are longer.
+        quotas = learned.quotas(3 * learned.leaves.sizes) + 8
+        sizes = np.bincount(leaf, minlength=len(learned.leaves))
+        return Shortlist.of(block, groups, learned.score(X, leaf, block.rows), quotas, sizes)
+
+    def merge(self, learned: Ranking, summaries: Sequence[Shortlist]) -> Shortlist:
+        return Shortlist.join(summaries)
+
+    def finish(self, learned: Ranking, summary: Shortlist) -> Selection:
+        quotas = learned.quotas(np.asarray(summary.tally))
+        return Selection(replace(summary, quota=quotas).shortened().block)

@@ -1,0 +1,68 @@
+"""A selector on its own, as data reduction for any learner."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+from sklearn.base import clone
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.counting import counted
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.deferred import deferred_block
+from reduce_svm.dataset.engine import Engine, open_engine
+from reduce_svm.dataset.inputs import as_dataset, is_lazy
+from reduce_svm.dataset.numeric import numeric
+from reduce_svm.dataset.survey import SamplePlan, survey
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.selection.source import (
+    CLASS_FLOOR,
+    SPARE,
+    Source,
+    default_size,
+    present_classes,
+    resolve_gamma,
+)
+from reduce_svm.solver.pool import Problem
+
+if TYPE_CHECKING:
+    from reduce_svm.selection.selector import Selector
+
+
+def resample(selector: "Selector", X: Any, y: Any, weight: Any, seed: int) -> Block:
+    """The kept rows with their own labels, in containers like the input's."""
+    data = as_dataset(X, y, weight)
+    if not data.labelled:
+        raise ValueError(f"{type(selector).__name__} requires y to be passed, but it is None.")
+    select = partial(_select, clone(selector), data, seed)
+    if is_lazy(X):
+        return deferred_block(select, data.n_features, getattr(y, "dtype", object))
+    with open_engine(None) as engine:
+        kept = select(engine)
+    if isinstance(X, pd.DataFrame):
+        kept = replace(kept, X=pd.DataFrame(kept.X, columns=X.columns))
+    elif sp.isspmatrix(X):
+        kept = replace(kept, X=sp.csr_matrix(kept.X))
+    if isinstance(y, pd.Series):
+        kept = replace(kept, y=pd.Series(kept.y, name=y.name, dtype=y.dtype))
+    return kept
+
+
+def _select(selector: "Selector", data: Dataset, seed: int, engine: Engine) -> Block:
+    data = numeric(engine.place(counted(engine, data)))
+    n_rows = data.n_rows or 1
+    size = default_size(n_rows)
+    share = SPARE * selector.sample_size(size) / n_rows
+    found = survey(engine, data, SamplePlan(seed, share, CLASS_FLOOR, engine.default_memory / 16))
+    even = np.ones(len(found.labels))
+    classes = found.labels[present_classes(found, even)]
+    problem = Problem(Kernel("rbf", resolve_gamma("scale", found)), 1.0, 1e-3, len(classes))
+    selection = selector.represent(Source.surveyed(engine, data, found, even, problem, seed, size))
+
+    block = selection.block
+    weight = block.weight if selection.stands_for is None else selection.stands_for
+    order = np.lexsort((block.rows, block.rows < 0))
+    return replace(block, y=classes[block.y], weight=weight).take(order)
