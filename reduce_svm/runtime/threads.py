@@ -93,11 +93,14 @@ def share(work: Callable[[], None], threads: int) -> None:
 
     The caller starts without waiting, so a helper that is slow to wake costs nothing.
     """
-    helpers = [pool(allowed_threads()).submit(work) for _ in range(threads - 1)]
+    # A cancelled call stays in a busy pool's queue, and must not keep the work's arrays alive.
+    held = [work]
+    helpers = [pool(allowed_threads()).submit(lambda: held[0]()) for _ in range(threads - 1)]
     try:
         work()
     finally:
         started = [helper for helper in helpers if not helper.cancel()]
+        held[0] = lambda: None
     for helper in started:
         helper.result()
 

@@ -1,5 +1,7 @@
 import threading
 import time
+import weakref
+from functools import partial
 
 import pytest
 from joblib import cpu_count
@@ -9,7 +11,9 @@ from reduce_svm.runtime.threads import (
     allow,
     allowed_threads,
     check_stop,
+    pool,
     resolve_jobs,
+    share,
     thread_map,
 )
 
@@ -78,3 +82,17 @@ def test_the_callers_stop_signal_reaches_the_items():
     with allow(2, lambda: len(done) >= 5), pytest.raises(Stopped):
         thread_map(done.append, range(1000))
     assert len(done) < 10
+
+
+def test_a_busy_pool_does_not_keep_finished_work_alive():
+    release, work = threading.Event(), partial(abs, 1)
+    alive = weakref.ref(work)
+    for _ in range(2):
+        pool(2).submit(release.wait, 30)
+    try:
+        with allow(2):
+            share(work, 2)
+        del work
+        assert alive() is None
+    finally:
+        release.set()
