@@ -55,8 +55,9 @@ def _release(futures: list[Any]) -> None:
         future.release()
 
 
-def _make_folder(name: str) -> None:
-    (temporary_root() / name).mkdir(mode=0o700, parents=True, exist_ok=True)
+def _make_folders(names: list[str]) -> None:
+    for name in names:
+        (temporary_root() / name).mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def _remove_folder(name: str) -> None:
@@ -77,13 +78,15 @@ class ClusterEngine(Engine):
         self.client, self._n_jobs = client, n_jobs
         self.workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
         self.slots = max(1, sum(worker["nthreads"] for worker in self.workers))
+        self.n_processes = 1 + len(self.workers)
+        self._limits = [worker["memory_limit"] for worker in self.workers if worker["memory_limit"]]
+        self.worker_memory = min(self._limits, default=self.worker_memory)
         self._submitted: WeakSet[Any] = WeakSet()
+        self._folders: list[str] = []
 
     @property
     def default_memory(self) -> int:
-        """No more than one worker has, since one worker holds the solver's share."""
-        limits = [worker["memory_limit"] for worker in self.workers if worker["memory_limit"]]
-        return min(sum(limits) // 2, *limits) if limits else super().default_memory
+        return sum(self._limits) // 2 or super().default_memory
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         return _WorkerRunner(self._n_jobs, alone=n_tasks <= len(self.workers))
@@ -104,6 +107,8 @@ class ClusterEngine(Engine):
         return replace(data, pieces=placed)
 
     def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
+        if self._folders:  # before each pass, since workers may have joined
+            self.client.run(_make_folders, self._folders, on_error="ignore")
         # Watching a task through a tiny dependent lets the cluster release its result.
         group = f"progress-{uuid.uuid4().hex}"
         marks = {(group, i): Task((group, i), _nothing, TaskRef(k)) for i, k in enumerate(watch)}
@@ -134,7 +139,7 @@ class ClusterEngine(Engine):
     def scratch_folder(self) -> str:
         name = f"reduce-svm-{uuid.uuid4().hex}"
         self._cleanup.callback(self.client.run, _remove_folder, name, on_error="ignore")
-        self.client.run(_make_folder, name, on_error="ignore")
+        self._folders.append(name)
         return name
 
     def close(self) -> None:

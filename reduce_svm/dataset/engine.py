@@ -48,6 +48,8 @@ class Engine:
         self.slots = resolve_jobs(n_jobs)
         self.block_bytes = DEFAULT_BLOCK_BYTES
         self.deadline = math.inf  # on `time.monotonic`; a pass that outlasts it raises `Stopped`
+        self.n_processes = 1
+        self.worker_memory = math.inf  # of the smallest worker
         self._cleanup = ExitStack()
         self._stopped = threading.Event()
 

@@ -1,17 +1,20 @@
 """Passes over a dataset, as Dask graphs with one task a piece."""
 
+import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
+from dask.sizeof import sizeof
 from dask.task_spec import DataNode, Task, TaskRef
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.copies import CopiedPiece
 from reduce_svm.dataset.dataset import Dataset, Piece
 from reduce_svm.dataset.engine import Engine, Graph
 from reduce_svm.runtime.threads import allow, check_stop, resolve_jobs
@@ -20,6 +23,7 @@ Summary = TypeVar("Summary")
 Result = TypeVar("Result")
 
 _FAN_IN = 4
+_RESULT_BLOCKS = 4  # the most that a streaming task returns, in blocks' worth of bytes
 
 
 @dataclass(frozen=True)
@@ -92,15 +96,17 @@ def _consume(consumer: Callable[..., Result], reading: _Reading, piece: Piece) -
     return consumer(reading.blocks(piece))
 
 
+def _parts(engine: Engine, data: Dataset) -> list[tuple[_Reading, Any]]:
+    return list(zip(_readings(data, engine.block_bytes), data.pieces, strict=True))
+
+
 def _piece_tasks(
-    engine: Engine, data: Dataset, name: str, consumer: Any, numbers: range
+    engine: Engine, name: str, consumer: Any, parts: Sequence[tuple[_Reading, Any]]
 ) -> dict[Any, Task]:
     """`consumer` is the engine's reference to a function of an iterator of blocks."""
-    group, readings = f"{name}-{uuid.uuid4().hex}", _readings(data, engine.block_bytes)
-    run = engine.runner(len(numbers))
+    group, run = f"{name}-{uuid.uuid4().hex}", engine.runner(len(parts))
     return {
-        (group, i): Task((group, i), run, _consume, consumer, readings[i], data.pieces[i])
-        for i in numbers
+        (group, i): Task((group, i), run, _consume, consumer, *part) for i, part in enumerate(parts)
     }
 
 
@@ -113,7 +119,7 @@ def fold(
 ) -> Summary:
     """Summarise each block, and merge the summaries in a tree, in row order."""
     folding = engine.share(_Fold(summarise, merge))
-    leaves = _piece_tasks(engine, data, name, folding, range(len(data.pieces)))
+    leaves = _piece_tasks(engine, name, folding, _parts(engine, data))
     graph: Graph = {**data.graph, **leaves}
     keys, group = list(leaves), f"{name}-merge-{uuid.uuid4().hex}"
     while len(keys) > 1:
@@ -136,7 +142,7 @@ def map_pieces(
     engine: Engine, data: Dataset, name: str, consumer: Callable[[Iterator[Block]], Result]
 ) -> list[Result]:
     """Each piece's result, from its blocks. The results must be small."""
-    tasks = _piece_tasks(engine, data, name, engine.share(consumer), range(len(data.pieces)))
+    tasks = _piece_tasks(engine, name, engine.share(consumer), _parts(engine, data))
     return engine.compute({**data.graph, **tasks}, list(tasks), watch=list(tasks))
 
 
@@ -144,7 +150,7 @@ def first_block(engine: Engine, data: Dataset, function: Callable[[Block], Resul
     """`function` of the first block of data whose lengths are known. Reads no more."""
     number = int(np.flatnonzero(np.array(data.lengths))[0])
     consumer = engine.share(partial(_of_first, function))
-    tasks = _piece_tasks(engine, data, "peek", consumer, range(number, number + 1))
+    tasks = _piece_tasks(engine, "peek", consumer, [_parts(engine, data)[number]])
     return engine.compute({**data.graph, **tasks}, list(tasks))[0]
 
 
@@ -155,28 +161,81 @@ def _of_first(function: Callable[[Block], Result], blocks: Iterator[Block]) -> R
 @dataclass(frozen=True)
 class _Each(Generic[Result]):
     function: Callable[[Block], Result]
+    most_bytes: float
 
-    def __call__(self, blocks: Iterator[Block]) -> list[Result]:
-        return list(map(self.function, blocks))
+    def __call__(self, blocks: Iterator[Block]) -> tuple[list[Result], bool]:
+        """The first blocks' results, and whether blocks are left."""
+        results: list[Result] = []
+        size = 0
+        for block in blocks:
+            if size > self.most_bytes:
+                return results, True
+            results.append(self.function(block))
+            size += sizeof(results[-1])
+        return results, False
 
 
 def stream(
     engine: Engine, data: Dataset, name: str, function: Callable[[Block], Result]
 ) -> Iterator[Result]:
-    """Each block's result in row order, holding only a few pieces' results at a time."""
-    count, window = len(data.pieces), 2 * engine.slots
-    if count == 1 and not data.graph and isinstance(data.pieces[0], Piece) and engine.is_local:
-        for block in _readings(data, engine.block_bytes)[0].blocks(data.pieces[0]):
-            with allow(engine.slots):
-                result = function(block)
-            yield result
+    """Each block's result in row order, holding only a few at a time. No step may drop rows."""
+    parts = _parts(engine, data)
+    # A partition of a Dask collection is in memory whole, so its results may be too.
+    rereadable = not data.graph and isinstance(data.pieces[0], Piece)
+    if len(parts) == 1 and rereadable and engine.is_local:
+        yield from _stream_here(engine, function, *parts[0])
         return
-    each = engine.share(_Each(function))
-    for start in range(0, count, window):
-        tasks = _piece_tasks(engine, data, name, each, range(start, min(start + window, count)))
-        for results in engine.compute({**data.graph, **tasks}, list(tasks)):
-            yield from results
-        engine.report(start + len(tasks), count)
+    most_bytes = _RESULT_BLOCKS * engine.block_bytes if rereadable else math.inf
+    each = engine.share(_Each(function, most_bytes))
+
+    def stream_parts(parts: Sequence[tuple[_Reading, Any]], each: Any) -> Iterator[Result]:
+        for start in range(0, len(parts), 2 * engine.slots):
+            window = parts[start : start + 2 * engine.slots]
+            tasks = _piece_tasks(engine, name, each, window)
+            computed = engine.compute({**data.graph, **tasks}, list(tasks))
+            for part, (results, unfinished) in zip(window, computed, strict=True):
+                yield from results
+                if unfinished and engine.is_local:
+                    yield from _stream_here(engine, function, *part, len(results))
+                elif unfinished:
+                    unbounded = engine.share(_Each(function, math.inf))
+                    yield from stream_parts(_cut(engine, *part, len(results)), unbounded)
+            engine.report(start + len(window), len(parts))
+
+    yield from stream_parts(parts, each)
+
+
+def _stream_here(
+    engine: Engine,
+    function: Callable[[Block], Result],
+    reading: _Reading,
+    piece: Piece,
+    first: int = 0,
+) -> Iterator[Result]:
+    """The results from the block `first` on, read by the caller's thread."""
+    for block in islice(reading.blocks(piece), first, None):
+        with allow(engine.slots):
+            result = function(block)
+        yield result
+        if reading.length and reading.first_row is not None:
+            engine.report(int(block.rows[-1]) + 1 - reading.first_row, reading.length)
+    engine.report(1, 1)
+
+
+def _cut(engine: Engine, reading: _Reading, piece: Piece, first: int) -> list[tuple[_Reading, Any]]:
+    """A long piece from the block `first` on, as short pieces of its copy."""
+    copy = CopiedPiece(piece, engine.scratch_folder(), 0, reading.block_bytes)
+    (rows,) = map_pieces(engine, Dataset((copy,), None, None), "count", _block_rows)
+    done, parts = sum(rows[:first]), []
+    for short, length in copy.cut(rows, first):
+        start = None if reading.first_row is None else reading.first_row + done
+        parts.append((replace(reading, first_row=start, length=length), short))
+        done += length
+    return parts
+
+
+def _block_rows(blocks: Iterator[Block]) -> list[int]:
+    return list(map(len, blocks))
 
 
 def _chunk(

@@ -25,8 +25,8 @@ from reduce_svm.persistence.scaling import classifier_input
 from reduce_svm.persistence.tables import write_csv, writer_for
 
 _BlockFunction = Callable[[Block], Array]
-# The block without its features, and the new columns.
-_Scored = tuple[Block, dict[str, Array]]
+# A block's row numbers, its ids and the new columns: types whose size Dask can tell.
+_Scored = tuple[Array, Any, dict[str, Array]]
 
 
 def write_predictions(
@@ -81,18 +81,18 @@ def _score(
     columns = {"prediction": predict(block)}
     if names:
         columns.update(zip(names, decide(block).reshape(len(block), -1).T, strict=True))
-    return Block(np.empty((len(block), 0)), rows=block.rows, ids=block.ids), columns
+    return block.rows, block.ids, columns
 
 
 def _tables(results: Iterable[_Scored]) -> Iterator[Any]:
     count = 0
-    for block, columns in results:
-        if block.ids is not None:
-            keys = {str(name): values for name, values in block.ids.items()}
+    for rows, ids, columns in results:
+        start, count = count, count + len(columns["prediction"])
+        if ids is not None:
+            keys = {str(name): values for name, values in ids.items()}
         else:
             # Pieces of text do not know where they start.
-            keys = {"row": block.rows if len(block.rows) else np.arange(count, count + len(block))}
+            keys = {"row": rows if len(rows) else np.arange(start, count)}
         if taken := keys.keys() & columns.keys():
             raise ValueError(f"The id column {min(taken)!r} has the name of an output column.")
-        count += len(block)
         yield pa.table(keys | columns)

@@ -1,0 +1,70 @@
+"""A temporary binary copy of a piece, which can be cut where its source cannot."""
+
+import pickle
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Piece
+from reduce_svm.dataset.engine import temporary_root
+from reduce_svm.runtime.threads import check_stop
+
+_BLOCKS_A_PIECE = 4
+
+
+@dataclass(frozen=True)
+class CopiedPiece:
+    """Some blocks of a piece, from their copy. A machine without the copy makes its own."""
+
+    source: Piece
+    folder: str
+    number: int
+    block_bytes: int
+    wanted: range | None = None
+
+    def cut(self, block_rows: Sequence[int], first: int = 0) -> Iterator[tuple[Self, int]]:
+        """Short pieces and their lengths, from the block `first` on."""
+        for start in range(first, len(block_rows), _BLOCKS_A_PIECE):
+            rows = block_rows[start : start + _BLOCKS_A_PIECE]
+            yield replace(self, wanted=range(start, start + len(rows))), sum(rows)
+
+    def blocks(self, block_bytes: int) -> Iterator[Block]:
+        if self.wanted is None:
+            yield from self._parse()
+            return
+        for position in self.wanted:
+            try:
+                with self._path(position).open("rb") as file:
+                    block = pickle.load(file)  # our own, in a folder that only its owner can open
+            except FileNotFoundError:
+                # To the end, or each later cut would parse everything before it again.
+                parsed = enumerate(self._parse())
+                yield from (block for i, block in parsed if position <= i < self.wanted.stop)
+                return
+            yield block
+
+    def _path(self, position: int) -> Path:
+        return temporary_root() / self.folder / f"{self.number}-{position}.block"
+
+    def _parse(self) -> Iterator[Block]:
+        for position, block in enumerate(filter(len, self.source.blocks(self.block_bytes))):
+            check_stop()
+            path = self._path(position)
+            # Only the engine makes the folder, so that a late task leaves nothing behind.
+            if path.parent.exists() and not path.exists():
+                _write(path, block)
+            yield block
+
+
+def _write(path: Path, block: Block) -> None:
+    partial = path.with_suffix(f".{uuid.uuid4().hex}")
+    try:
+        with partial.open("wb") as file:
+            pickle.dump(block, file, protocol=5)
+        partial.replace(path)
+    except OSError as error:
+        hint = "Dask's temporary-directory setting chooses the place of this binary copy"
+        raise OSError(error.errno, f"{error.strerror}. {hint}", str(path)) from error
