@@ -25,13 +25,15 @@ _FEWEST_PER_CLASS = 8
 class SamplePlan:
     """Rows whose random key is below `share`, and each class's `floor` lowest keys.
 
-    The floor halves until the rows that it adds fit in `floor_bytes`.
+    The floor halves until the rows that it adds fit in `floor_bytes`. A row counts for
+    `pair_bytes` more for each class, since it will have a multiplier in each of its pairs.
     """
 
     seed: int
     share: float
     floor: int
     floor_bytes: float
+    pair_bytes: float = 0
 
 
 @dataclass(frozen=True)
@@ -163,6 +165,7 @@ def _shifted_sums(values: Array, shift: float) -> tuple[float, float]:
 def _sample(plan: SamplePlan, block: Block, floor: int) -> tuple[Block, int]:
     keys = random_keys(plan.seed, block.rows)
     counts, row_bytes = np.bincount(block.y), block.nbytes / max(1, len(block))
+    row_bytes += plan.pair_bytes * np.count_nonzero(counts)
     while (
         floor > _FEWEST_PER_CLASS and np.minimum(counts, floor).sum() * row_bytes > plan.floor_bytes
     ):

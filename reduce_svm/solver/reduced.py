@@ -26,6 +26,9 @@ from reduce_svm.solver.model import PairwiseModel, pair_table
 SMOOTHING = 1.0
 _MEMORY = 8  # steps that correct the sampled curvature
 _DAMPING = 0.02
+# A share of the objective, and a number of steps, after which a new curvature is worth its cost.
+_LARGE_GAIN, _MANY_STEPS = 0.05, 3
+_TRUSTED_GAIN = 200  # times the tolerance, for which one curvature may still judge convergence
 _TILE_ROWS = 1024
 _FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients' norm
 _HARMLESS_NOISE = 5e-3
@@ -135,6 +138,14 @@ def factorise(matrix: Array, ridge: float = 1e-13) -> tuple[Array, bool]:
     raise ValueError("The kernel values are not finite. Scale the features.")
 
 
+def _best_length(slope: float, excess: float, bend: float) -> float:
+    """Of a failed step, which ended `excess` above its tangent and with `bend` more slope."""
+    if 0 < 2 * excess < bend:
+        # Straight, then a parabola: heavy rows entered the corner, and the curvature needs them.
+        return float(np.clip(1 - 2 * excess * (slope + bend) / bend**2, 0.01, 0.9))
+    return float(np.clip(np.nan_to_num(-slope / (2 * excess)), 0.05, 0.5))
+
+
 @dataclass
 class PairDescent:
     """One pair's L-BFGS, started from the inverse of the sampled Hessian.
@@ -152,6 +163,7 @@ class PairDescent:
     history: list[tuple[Array, Array]] = field(default_factory=list)
     done: bool = False
     full_step: bool = True
+    gained: float = 0.0  # the share of the objective, since the curvature was measured
 
     def restart(self) -> None:
         """The rows changed, so the objective did."""
@@ -165,11 +177,14 @@ class PairDescent:
         if np.isfinite(self.objective):
             slope, change = self.gradient @ step, gradient - self.gradient
             if not objective <= self.objective + 1e-4 * slope:
-                shrink = np.nan_to_num(-slope / (2 * (objective - self.objective - slope)))
-                self.trial, self.full_step = self.point + np.clip(shrink, 0.05, 0.5) * step, False
+                shrink = _best_length(slope, objective - self.objective - slope, change @ step)
+                self.trial, self.full_step = self.point + shrink * step, False
                 return False
+            self.gained += 1 - objective / self.objective
             # On the quadratic model the slope would have fallen to zero.
-            if not self.full_step or (cheap_curvature and abs(gradient @ step) > 0.3 * abs(slope)):
+            misled = abs(gradient @ step) > 0.3 * abs(slope)
+            aged = self.gained > _LARGE_GAIN or len(self.history) >= _MANY_STEPS
+            if not self.full_step or (misled and (cheap_curvature or aged)):
                 self.factor = None
             if change @ step > 0:
                 self.history = [*self.history, (step, change)][-_MEMORY:]
@@ -182,10 +197,13 @@ class PairDescent:
         # Directions that the sample missed would be overshot; a little of a row's worth damps them.
         curvature[:-1, :-1] += (1 + _DAMPING * self.C * unsampled) * self.gram
         curvature[-1, -1] += 1e-3 * self.C  # with no row in the corner, the bias has none
-        self.factor, self.history = factorise(curvature), []
+        self.factor, self.history, self.gained = factorise(curvature), [], 0.0
 
     def propose(self, tol: float) -> None:
-        """The next trial, or `done` if it promises less than the share `tol` of the objective."""
+        """The next trial, or `done` if it promises less than the share `tol` of the objective.
+
+        A curvature from far back can hide what is left to gain, so it is dropped instead.
+        """
         direction, shares = -self.gradient, []
         for step, change in reversed(self.history):
             shares.append(step @ direction / (step @ change))
@@ -194,4 +212,6 @@ class PairDescent:
         for (step, change), share in zip(self.history, reversed(shares), strict=True):
             direction = direction + (share - change @ direction / (step @ change)) * step
         self.done = -(self.gradient @ direction) / 2 <= tol * self.objective
+        if self.done and self.gained > _TRUSTED_GAIN * tol:
+            self.factor = None
         self.trial, self.full_step = self.point if self.done else self.point + direction, True

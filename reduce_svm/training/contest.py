@@ -9,6 +9,8 @@ from reduce_svm.training.budget import BudgetFit, HeldOut
 from reduce_svm.training.run import Outcome, Run
 from reduce_svm.training.sizes import DEFAULT_CENTRES, Projection, Sizes
 
+_FEWEST_CENTRES = 200  # unless fewer are asked for
+
 
 def centre_count(run: Run, source: Source) -> int:
     k, asked = len(source.counts), run.settings.max_support
@@ -16,9 +18,11 @@ def centre_count(run: Run, source: Source) -> int:
         raise ValueError('finish="budget" needs a positive definite kernel, and this one is not.')
     if asked is not None and asked < k:
         raise ValueError(f"max_support is {asked}, but each of the {k} classes needs a centre.")
-    count = asked or max(run.memory.affordable_centres(DEFAULT_CENTRES, k), 200, k)
+    shape = source.sample.nbytes / len(source.sample), k
+    count = asked or max(run.memory.affordable_centres(DEFAULT_CENTRES, *shape), _FEWEST_CENTRES, k)
+    count = min(count, source.n_rows)
     what = f"A budget model on {count:,} centres"
-    run.memory.require_solver(run.memory.budget_bytes(count, k), what, "lower max_support")
+    run.memory.require_solver(run.memory.budget_bytes(count, *shape), what, "lower max_support")
     return count
 
 

@@ -1,7 +1,8 @@
 """How `memory_limit` is shared out."""
 
-import math
-from dataclasses import dataclass
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from functools import partial
 
 from dask.utils import format_bytes
 
@@ -12,6 +13,11 @@ _SMALLEST_BLOCK = 256 << 10
 _LARGEST_CACHE = 1 << 30
 _BLOCK_COPIES = 10  # as read, as floats, scaled, in panels, its results and their merges
 _TASK_BYTES = 12 << 20  # a task's tiles, and a reader's buffers
+# Compiled code, the libraries' buffers, and freed memory that the allocator keeps.
+_PROCESS_BYTES = 120 << 20
+BAND_ROWS_A_CENTRE = 10  # the fewest from which a curvature is measured
+MOST_CURVATURE_TASKS = 4  # each returns a matrix of the centres squared
+_BAND_COPIES, _CENTRE_COPIES = 8, 20  # in a pass's merges; as candidates, in float64 and in panels
 _PASS_SHARE, _POOL_SHARE, _SAMPLE_SHARE = 0.35, 0.5, 0.04
 
 
@@ -21,31 +27,42 @@ class MemoryLimitError(MemoryError):
 
 @dataclass(frozen=True)
 class MemoryPlan:
-    """`copies` counts the processes that hold the solver's rows: client, scheduler and worker."""
+    """Shares of the `room` that the limit leaves, once `reserved` bytes are set aside.
 
-    limit: int
-    slots: int
+    `copies` counts the processes that hold the solver's rows: client, scheduler and worker.
+    """
+
+    room: float
+    reserved: int
     copies: int
+    slots: int
+    block_bytes: int = DEFAULT_BLOCK_BYTES
 
     @classmethod
     def of(cls, engine: Engine, limit: int | None) -> "MemoryPlan":
-        plan = cls(limit or engine.default_memory, engine.slots, 1 if engine.is_local else 3)
-        least = plan.slots * (_TASK_BYTES + _BLOCK_COPIES * _SMALLEST_BLOCK)
-        plan.require(least, _PASS_SHARE, f"Reading on {plan.slots} threads", "use fewer threads")
-        return plan
-
-    @property
-    def block_bytes(self) -> int:
-        task = _PASS_SHARE * self.limit / self.slots - _TASK_BYTES
-        return int(min(task / _BLOCK_COPIES, DEFAULT_BLOCK_BYTES))
+        reserved, slots = engine.n_processes * _PROCESS_BYTES, engine.slots
+        room = (limit or engine.default_memory) - reserved
+        plan = cls(room, reserved, 1 if engine.is_local else 3, slots)
+        least = slots * (_TASK_BYTES + _BLOCK_COPIES * _SMALLEST_BLOCK)
+        plan.require(least, _PASS_SHARE, f"Reading on {slots} threads", "use fewer threads")
+        block_bytes = int((_PASS_SHARE * room / slots - _TASK_BYTES) / _BLOCK_COPIES)
+        # Passes spread over all workers, but one of them must hold the solver's share.
+        room = room if limit else int(min(room, engine.worker_memory))
+        return replace(plan, room=room, block_bytes=min(block_bytes, DEFAULT_BLOCK_BYTES))
 
     @property
     def sample_bytes(self) -> float:
-        return _SAMPLE_SHARE * self.limit
+        return _SAMPLE_SHARE * self.room
+
+    @property
+    def sample_pair_bytes(self) -> float:
+        """A sampled row's charge for each class, so that stage 1 fills half the solver's share."""
+        per_class = self.pool_row_bytes(0, 1) - self.pool_row_bytes(0, 0)
+        return per_class * _SAMPLE_SHARE / (_POOL_SHARE / 2)
 
     @property
     def solver_bytes(self) -> float:
-        return _POOL_SHARE * self.limit
+        return _POOL_SHARE * self.room
 
     def pool_row_bytes(self, row_bytes: float, n_classes: int) -> float:
         """A row is held as found and as pooled, and by the solver scaled, in panels and shrunk."""
@@ -60,20 +77,26 @@ class MemoryPlan:
         held = len(pool) * self.pool_row_bytes(pool.block.nbytes / len(pool), pool.n_classes)
         return min(max(0, self.solver_bytes - held), _LARGEST_CACHE)
 
-    def budget_bytes(self, n_centres: int, n_classes: int) -> float:
-        """The pairs' kernel matrices, their factors, and the curvatures on their way."""
+    def budget_bytes(self, n_centres: int, row_bytes: float, n_classes: int) -> float:
+        """The pairs' kernel matrices, factors and curvatures, and the rows behind those."""
         entries = n_centres**2 * (1 if n_classes == 2 else 2)
-        return 8 * entries * (5 if self.copies == 1 else 5 + 3 * min(self.slots, 4))
+        matrices = 5 if self.copies == 1 else 5 + 3 * min(self.slots, MOST_CURVATURE_TASKS)
+        rows = n_centres * (_BAND_COPIES * BAND_ROWS_A_CENTRE + _CENTRE_COPIES)
+        return 8 * entries * matrices + rows * (row_bytes + n_classes)
 
-    def affordable_centres(self, most: int, n_classes: int) -> int:
-        return min(most, math.isqrt(int(self.solver_bytes / self.budget_bytes(1, n_classes))))
+    def affordable_centres(self, most: int, row_bytes: float, n_classes: int) -> int:
+        cost = partial(self.budget_bytes, row_bytes=row_bytes, n_classes=n_classes)
+        return bisect_right(range(1, most + 1), self.solver_bytes, key=cost)
 
     def require_solver(self, needed: float, what: str, remedy: str) -> None:
         self.require(needed, _POOL_SHARE, what, remedy)
 
     def require(self, needed: float, share: float, what: str, remedy: str) -> None:
-        if needed > share * self.limit:
+        if needed > share * self.room:
+            enough, limit = (
+                int(self.reserved + room) for room in (1.1 * needed / share, self.room)
+            )
             raise MemoryLimitError(
-                f"{what} needs a memory_limit of about {format_bytes(int(1.05 * needed / share))}, "
-                f"and it is {format_bytes(self.limit)}. Raise it, or {remedy}."
+                f"{what} needs a memory_limit of about {format_bytes(enough)}, and it is "
+                f"{format_bytes(limit)}. Raise it, or {remedy}."
             )

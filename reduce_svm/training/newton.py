@@ -13,9 +13,9 @@ from reduce_svm.selection.recovery import Found, in_chunks
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.reduced import Basis, Loss, PairDescent, block_loss, curvatures
+from reduce_svm.training.memory import BAND_ROWS_A_CENTRE, MOST_CURVATURE_TASKS
 
-_FEWEST_BAND_ROWS, _MOST_BAND_ROWS = 10, 100  # for each centre
-_MOST_CURVATURE_TASKS = 4  # each returns a matrix of the centres squared
+_MOST_BAND_ROWS = 100  # for each centre
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Newton:
         m, cost = len(model.support), self._basis.points.cost
         # A curvature that costs about one pass saves several.
         rows = min(0.5 * source.n_rows * cost / m, _MOST_BAND_ROWS * m, self._band_room)
-        join = partial(Evaluation.join, limit=int(max(rows, _FEWEST_BAND_ROWS * m)))
+        join = partial(Evaluation.join, limit=int(max(rows, BAND_ROWS_A_CENTRE * m)))
         each = partial(_evaluate, model, self._rarity, self._seed)
         return source.fold("budget", partial(in_chunks, each, join, model.n_classes), join)
 
@@ -90,9 +90,12 @@ class Newton:
                 gradient = self._basis.vector(pair, loss.coef, loss.bias)
                 if not descent.done and descent.observe(loss.value[pair], gradient, cheap):
                     moved.append(pair)
+            for pair in moved:
+                if self._descents[pair].factor is not None:
+                    self._descents[pair].propose(tol)
             if stale := [pair for pair in moved if self._descents[pair].factor is None]:
                 self._renew_curvature(model, stale, evaluation.band)
-            for pair in moved:
+            for pair in stale:
                 self._descents[pair].propose(tol)
             after_pass()
             if all(descent.done for descent in self._descents):
@@ -104,7 +107,7 @@ class Newton:
         chance = np.minimum(1, band.cut * _importance(self._rarity, band.block))
         block = replace(band.block, weight=band.block.weight / chance)
         unsampled = float(np.median(block.weight - band.block.weight)) if len(block) else 0.0
-        count = 1 if self._engine.is_local else min(self._engine.slots, _MOST_CURVATURE_TASKS)
+        count = 1 if self._engine.is_local else min(self._engine.slots, MOST_CURVATURE_TASKS)
         shares = np.array_split(np.arange(len(block)), count)
         calls = [(model, pairs, block.take(rows), band.member[rows]) for rows in shares]
         results = self._engine.call_each("curvature", curvatures, calls)

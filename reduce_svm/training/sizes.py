@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.passes import first_block
-from reduce_svm.selection.source import Source, default_size
+from reduce_svm.selection.source import SPARE, Source, default_size
 from reduce_svm.solver.pool import Pool
 from reduce_svm.training.exact import LOOSE_TOL, pool_capacity
 from reduce_svm.training.run import Run
@@ -23,8 +23,6 @@ _ALWAYS_EXACT = 20_000
 _ROWS_A_CENTRE = 16
 _MOST_SAMPLED, _MOST_UNSEEN = 512_000, 200_000
 _POOL_ROWS_A_SUPPORT_VECTOR = 2
-# A share of the keys this much larger holds every class's quota, but for a chance below 1e-20.
-_SPARE = 1.3
 
 
 @dataclass(frozen=True)
@@ -44,8 +42,9 @@ def _measure_rows(block: Block) -> tuple[float, float]:
     return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + 24, 8 + stored
 
 
-def plan_sizes(run: Run, data: Dataset) -> Sizes:
-    settings, n = run.settings, data.n_rows or 0
+def plan_sizes(run: Run, data: Dataset, n: int) -> Sizes:
+    """For `n` rows of positive weight."""
+    settings = run.settings
     size, finish = default_size(n), settings.finish
     if finish == "budget" or n > _ALWAYS_EXACT:
         row_bytes, cost = first_block(run.engine, data, _measure_rows)
@@ -58,14 +57,14 @@ def plan_sizes(run: Run, data: Dataset) -> Sizes:
             spare_rows = run.memory.sample_bytes / row_bytes
             wanted = _ROWS_A_CENTRE * (settings.max_support or DEFAULT_CENTRES)
             size = int(min(max(size, min(wanted, n / 8)), capacity / 2))
-            drawn = _SPARE * max(size, settings.selector.sample_size(size))
+            drawn = SPARE * max(size, settings.selector.sample_size(size))
             sampled = max(drawn, min(_MOST_SAMPLED, n / 4, 0.7 * spare_rows))
             unseen = min(_MOST_UNSEEN, n / 20, 0.3 * spare_rows)
             return Sizes(size, (sampled / n, (sampled + unseen) / n), cost)
         if finish == "exact" and n > capacity:
-            share = _SPARE * max(size, asked) / n
+            share = SPARE * max(size, asked) / n
             return Sizes(size, (share, share), cost)
-    share = _SPARE * settings.selector.sample_size(size) / n
+    share = SPARE * settings.selector.sample_size(size) / n
     return Sizes(size, (share, share))
 
 

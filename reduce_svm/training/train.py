@@ -71,11 +71,16 @@ def _run_stages(run: Run, source: Source, sizes: Sizes) -> Outcome:
     finish, problem = run.settings.finish, source.problem
     second = exact.finish_none if finish == "none" else exact.finish_exact
     if (resumed := run.checkpoint.pool()) is not None:
-        return second(run, source, resumed)
+        try:
+            return second(run, source, resumed)
+        except MemoryLimitError:
+            if finish != "auto":  # which goes on to a budget model, as if it had not been resumed
+                raise
+        del resumed
     max_support = centre_count(run, source) if finish == "budget" else 0
 
     with run.stage("select", source.n_rows) as counts:
-        selection = run.settings.selector.select(source)
+        selection = run.settings.selector.represent(source)
         counts.rows_out = size = len(selection.block)
     exact.require_pool(run, source, size, f"Stage 1 on {size:,} rows", "select fewer")
     pool = Pool.of(selection.block, problem.n_classes)
@@ -97,7 +102,7 @@ def _run_stages(run: Run, source: Source, sizes: Sizes) -> Outcome:
         what = f"The exact SVM is projected to have {support:,.0f} support vectors, and"
         exact.require_pool(run, source, support, what, 'use finish="budget"')
         return second(run, source, exact.second_stage(run, source, first, pool))
-    if projection.affords(source.n_rows) and not run.checkpoint.holds("budget"):
+    if projection.affords(source.n_rows) and not run.checkpoint.holds_budget_model:
         with suppress(MemoryLimitError):  # more support vectors than projected
             return second(run, source, exact.second_stage(run, source, first, pool))
     return finish_on_budget(run, source, first, sizes, centre_count(run, source), projection)
