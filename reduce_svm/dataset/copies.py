@@ -25,9 +25,9 @@ class CopiedPiece:
     block_bytes: int
     wanted: range | None = None
 
-    def cut(self, block_rows: Sequence[int], first: int = 0) -> Iterator[tuple[Self, int]]:
-        """Short pieces and their lengths, from the block `first` on."""
-        for start in range(first, len(block_rows), _BLOCKS_A_PIECE):
+    def cut(self, block_rows: Sequence[int]) -> Iterator[tuple[Self, int]]:
+        """Short pieces and their lengths."""
+        for start in range(0, len(block_rows), _BLOCKS_A_PIECE):
             rows = block_rows[start : start + _BLOCKS_A_PIECE]
             yield replace(self, wanted=range(start, start + len(rows))), sum(rows)
 

@@ -24,7 +24,7 @@ class Dataset:
     pieces : tuple
         Each is a `Piece`, or a Dask task that makes one from the keys of `graph`.
     lengths : tuple of int, or None
-        The rows of each piece, where they are known without reading it.
+        The source rows of each piece, where they are known without reading it.
     n_features : int or None
         None for LIBSVM text, whose blocks are as wide as their largest index needs, and keep the
         file's own indices as column numbers until the whole set's base and width are settled.
@@ -37,6 +37,16 @@ class Dataset:
         The first column's index in LIBSVM text, where it is known.
     steps : tuple of functions
         Applied to each block, in order, as it is read.
+    table : bool
+        Whether the files are tables, whose columns need not be numbers on one scale.
+    n_unlabelled : int or None
+        The source rows whose label is a gap. None until they are counted.
+    n_kept : int or None
+        The rows that `steps` leave, where they drop some. All of those have a label.
+    row_bytes : int
+        What a row grows to in `steps`, if they widen it. Blocks are cut to allow for that.
+    lease : object
+        Keeps a binary copy of text on disk for as long as it lives.
     """
 
     pieces: tuple[Any, ...]
@@ -48,10 +58,37 @@ class Dataset:
     index_base: int | None = None
     graph: Mapping[Any, Any] = field(default_factory=dict)
     steps: tuple[Callable[[Block], Block], ...] = ()
+    table: bool = False
+    n_unlabelled: int | None = 0
+    n_kept: int | None = None
+    row_bytes: int = 0
+    lease: object = None
 
     @property
     def n_rows(self) -> int | None:
+        if self.n_kept is not None:
+            return self.n_kept
         return None if self.lengths is None else sum(self.lengths)
+
+    @property
+    def is_counted(self) -> bool:
+        return None not in (self.lengths, self.n_features, self.n_unlabelled)
+
+    def split(self, test_size: float = 0.25, random_state: Any = None) -> "tuple[Dataset, Dataset]":
+        """A training part and a test part, each with its share of every class.
+
+        The call reads the data to count its classes; the parts are lazy, keep their source row
+        numbers, and leave out rows without a label. A class of two rows or more is in both.
+        """
+        from reduce_svm.dataset.splitting import split
+
+        return split(self, test_size, random_state)
+
+    def folds(self, k: int = 5, random_state: Any = None) -> "list[tuple[Dataset, Dataset]]":
+        """`k` pairs like `split`'s, whose test parts hold each labelled row once."""
+        from reduce_svm.dataset.splitting import folds
+
+        return folds(self, k, random_state)
 
     def map(self, step: Callable[[Block], Block]) -> Self:
         """Apply `step` to each block, lazily."""

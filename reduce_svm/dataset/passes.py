@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, compress, islice
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -34,23 +34,28 @@ class _Reading:
     block_bytes: int
     first_row: int | None
     length: int | None
+    row_bytes: int
 
     def blocks(self, piece: Piece) -> Iterator[Block]:
         count = 0
-        for block in piece.blocks(self.block_bytes):
+        for block in self._cut(piece):
             check_stop()
-            if not len(block):
-                continue
             if self.first_row is not None:
                 start = self.first_row + count
                 block = replace(block, rows=np.arange(start, start + len(block)))
             count += len(block)
             for step in self.steps:
-                block = step(block)
+                block = step(block) if len(block) else block
             if len(block):
                 yield block
         if self.length not in (None, count):
             raise changed_data_error()
+
+    def _cut(self, piece: Piece) -> Iterator[Block]:
+        most = max(1, self.block_bytes // max(1, self.row_bytes))
+        for block in piece.blocks(self.block_bytes):
+            for start in range(0, len(block), most):
+                yield block if len(block) <= most else block.take(slice(start, start + most))
 
 
 def changed_data_error() -> ValueError:
@@ -63,9 +68,9 @@ def changed_data_error() -> ValueError:
 def _readings(data: Dataset, block_bytes: int) -> list[_Reading]:
     if data.lengths is None:
         starts: list[int | None] = [0] + [None] * (len(data.pieces) - 1)
-        return [_Reading(data.steps, block_bytes, start, None) for start in starts]
+        return [_Reading(data.steps, block_bytes, start, None, data.row_bytes) for start in starts]
     return [
-        _Reading(data.steps, block_bytes, start, length)
+        _Reading(data.steps, block_bytes, start, length, data.row_bytes)
         for start, length in zip(accumulate(data.lengths, initial=0), data.lengths, strict=False)
     ]
 
@@ -148,14 +153,17 @@ def map_pieces(
 
 def first_block(engine: Engine, data: Dataset, function: Callable[[Block], Result]) -> Result:
     """`function` of the first block of data whose lengths are known. Reads no more."""
-    number = int(np.flatnonzero(np.array(data.lengths))[0])
     consumer = engine.share(partial(_of_first, function))
-    tasks = _piece_tasks(engine, "peek", consumer, [_parts(engine, data)[number]])
-    return engine.compute({**data.graph, **tasks}, list(tasks))[0]
+    for part in compress(_parts(engine, data), data.lengths or ()):
+        tasks = _piece_tasks(engine, "peek", consumer, [part])
+        if found := engine.compute({**data.graph, **tasks}, list(tasks))[0]:
+            return found[0]
+    raise changed_data_error()
 
 
-def _of_first(function: Callable[[Block], Result], blocks: Iterator[Block]) -> Result:
-    return function(next(blocks))
+def _of_first(function: Callable[[Block], Result], blocks: Iterator[Block]) -> list[Result]:
+    """Empty if the steps leave no row of the piece."""
+    return [function(block) for block in islice(blocks, 1)]
 
 
 @dataclass(frozen=True)
@@ -178,7 +186,7 @@ class _Each(Generic[Result]):
 def stream(
     engine: Engine, data: Dataset, name: str, function: Callable[[Block], Result]
 ) -> Iterator[Result]:
-    """Each block's result in row order, holding only a few at a time. No step may drop rows."""
+    """Each block's result in row order, holding only a few at a time."""
     parts = _parts(engine, data)
     # A partition of a Dask collection is in memory whole, so its results may be too.
     rereadable = not data.graph and isinstance(data.pieces[0], Piece)
@@ -199,7 +207,9 @@ def stream(
                     yield from _stream_here(engine, function, *part, len(results))
                 elif unfinished:
                     unbounded = engine.share(_Each(function, math.inf))
-                    yield from stream_parts(_cut(engine, *part, len(results)), unbounded)
+                    # From the start again, since steps may drop blocks or cut them.
+                    again = stream_parts(_cut(engine, *part), unbounded)
+                    yield from islice(again, len(results), None)
             engine.report(start + len(window), len(parts))
 
     yield from stream_parts(parts, each)
@@ -222,12 +232,12 @@ def _stream_here(
     engine.report(1, 1)
 
 
-def _cut(engine: Engine, reading: _Reading, piece: Piece, first: int) -> list[tuple[_Reading, Any]]:
-    """A long piece from the block `first` on, as short pieces of its copy."""
+def _cut(engine: Engine, reading: _Reading, piece: Piece) -> list[tuple[_Reading, Any]]:
+    """A long piece as short pieces of its copy."""
     copy = CopiedPiece(piece, engine.scratch_folder(), 0, reading.block_bytes)
     (rows,) = map_pieces(engine, Dataset((copy,), None, None), "count", _block_rows)
-    done, parts = sum(rows[:first]), []
-    for short, length in copy.cut(rows, first):
+    done, parts = 0, []
+    for short, length in copy.cut(rows):
         start = None if reading.first_row is None else reading.first_row + done
         parts.append((replace(reading, first_row=start, length=length), short))
         done += length
@@ -263,5 +273,5 @@ def lazy_array(
     for i, reading in enumerate(_readings(data, block_bytes)):
         key = (group, i, *[0] * (empty.ndim - 1))
         graph[key] = Task(key, _chunk, TaskRef(shared), empty, threads, reading, data.pieces[i])
-    rows = data.lengths or (np.nan,) * len(data.pieces)
+    rows = (data.n_kept is None and data.lengths) or (np.nan,) * len(data.pieces)
     return da.Array(graph, group, (rows, *((size,) for size in empty.shape[1:])), meta=empty)

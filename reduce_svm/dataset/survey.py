@@ -79,11 +79,16 @@ def recode(block: Block, positions: Array, codes: Array, class_weight: Array) ->
 
 
 def _encode(labels: Array, codes: Array, class_weight: Array, block: Block) -> Block:
+    return recode(block, positions_among(labels, block), codes, class_weight)
+
+
+def positions_among(labels: Array, block: Block) -> Array:
+    """Each row's position in the sorted labels that an earlier pass found."""
     found, positions = factorise(block)
     known = np.searchsorted(labels, found)
     if (labels.take(known, mode="clip") != found).any():
         raise changed_data_error()
-    return recode(block, known[positions], codes, class_weight)
+    return known[positions]
 
 
 def factorise(block: Block) -> tuple[Array, Array]:
@@ -94,12 +99,12 @@ def factorise(block: Block) -> tuple[Array, Array]:
     if positions.min() < 0:
         raise ValueError(f"Input y contains NaN: no label in {locate(block, positions.argmin())}.")
     found = np.asarray(found, block.y.dtype)
-    _check_labels(found)
+    check_labels(found)
     order = np.argsort(found)
     return found[order], np.argsort(order)[positions]
 
 
-def _check_labels(labels: Array) -> None:
+def check_labels(labels: Array) -> None:
     if labels.dtype.kind == "f" and not np.isfinite(labels).all():
         raise ValueError("Input y contains infinity.")
     if labels.dtype.kind == "c" or (labels.dtype.kind == "f" and (labels % 1).any()):
@@ -198,7 +203,7 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
     if len({part.labels.dtype.kind in "OUS" for part in parts}) > 1:
         raise ValueError("Unknown label type: some labels are text, and others are numbers.")
     labels = np.unique(np.concatenate([part.labels for part in parts]))
-    _check_labels(labels)
+    check_labels(labels)
     counts, samples = np.zeros((2, len(labels)), np.int64), []
     for part in parts:
         positions = np.searchsorted(labels, part.labels)

@@ -10,6 +10,7 @@ from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, Survey, survey
+from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.source import CLASS_FLOOR, Source, present_classes, resolve_gamma
 from reduce_svm.solver.pool import Problem
@@ -29,14 +30,14 @@ class Prepared:
 
 
 def count(run: Run, data: Dataset) -> Dataset:
-    if data.lengths is None or data.n_features is None:
+    if not data.is_counted:
         with run.stage("count", 0) as counts:
             run.count_pass()
             data = counted(run.engine, data)
             counts.rows_in = data.n_rows or 0
     if not data.n_rows or not data.n_features:
         raise ValueError("The data has no rows, or no features.")
-    return numeric(run.engine.place(data))
+    return numeric(labelled_rows(run.engine.place(data)))
 
 
 def prepare(run: Run, data: Dataset) -> Prepared:

@@ -26,6 +26,8 @@ class Report:
     held_out : dict or None
         After a budget fit: the number of `rows` that no model had seen, and each model's
         weighted accuracy on them.
+    n_unlabelled : int
+        Rows of the files that were left out for want of a label. `n_rows` counts the others.
     """
 
     finish: str
@@ -40,6 +42,7 @@ class Report:
     stages: tuple[Stage, ...]
     note: str = ""
     held_out: dict[str, float] | None = None
+    n_unlabelled: int = 0
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
@@ -71,6 +74,8 @@ class Report:
             f"{self.n_support:,} support vectors in {self.seconds:.2f} s on the {self.device}; "
             f"passes over the data: {self.n_passes}; finish: {self.finish}."
         )
+        if self.n_unlabelled:
+            lines.append(f"Rows left out for want of a label: {self.n_unlabelled:,}.")
         if self.held_out:
             scores = (
                 f"{name} {100 * a:.2f}%" for name, a in self.held_out.items() if name != "rows"

@@ -63,6 +63,7 @@ def train(data: Dataset, settings: Settings) -> Trained:
         stages=tuple(run.stages),
         note=outcome.note,
         held_out=outcome.held_out,
+        n_unlabelled=data.n_unlabelled or 0,
     )
     return Trained(outcome, report, prepared.classes, prepared.class_weight, data)
 

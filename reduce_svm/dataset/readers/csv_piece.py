@@ -7,6 +7,7 @@ from functools import cached_property, partial, reduce
 from itertools import accumulate, islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
@@ -127,9 +128,10 @@ class CsvPiece:
         if self.decimal == ",":  # then a point is no part of a number
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
         numbers = cells.cast(pa.float64())
-        if kind == pa.float64() or numbers.null_count:
+        if kind == pa.float64():
             return numbers
-        return pa.array(whole_as_integers(numbers.to_numpy()))
+        gaps = np.asarray(numbers.is_null(nan_is_null=True))
+        return pa.array(whole_as_integers(np.where(gaps, 0, numbers)), mask=gaps)
 
     def _bad_value(self, chunk: Chunk, name: str, cells: Any) -> ValueError:
         good, bad = 0, len(cells)

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Roles
 from reduce_svm.dataset.readers.files import File
 
@@ -56,21 +57,21 @@ class Layout:
         }
         columns = {**folders, **stored}
 
-        def vector(name: str, kind: Any, role: str) -> Array:
-            values = _cast(columns[name], kind)
-            if (row := pc.index(values.is_null(nan_is_null=True), True).as_py()) >= 0:
-                raise ValueError(f"{locate(row)}: the {role} in column {name!r} is missing.")
-            return values.to_numpy(zero_copy_only=False, writable=True)
-
         fields: dict[str, Any] = {}
         if (target := self.roles.target) is not None:
             # A CSV column of whole numbers may turn out to have decimals.
             decimals = columns[target].type == pa.float64()
-            fields["y"] = vector(
-                target, pa.float64() if decimals else self.type_of[target], "label"
+            fields["y"] = _masked(
+                columns[target], pa.float64() if decimals else self.type_of[target]
             )
-        if self.roles.weight is not None:
-            fields["weight"] = vector(self.roles.weight, pa.float64(), "weight")
+        if (name := self.roles.weight) is not None:
+            weight = _masked(columns[name], pa.float64())
+            # A row without a label needs no weight.
+            gaps = np.ma.getmaskarray(weight) & ~np.ma.getmask(fields.get("y", 0))
+            if gaps.any():
+                place = locate(int(gaps.argmax()))
+                raise ValueError(f"{place}: the weight in column {name!r} is missing.")
+            fields["weight"] = np.ma.filled(weight, 0)
         if self.roles.ids:
             carried = {**columns, **(ids or {})}
             table = pa.table({name: carried[name] for name in self.roles.ids})
@@ -104,9 +105,26 @@ def plan_layout(roles: Roles, files: Sequence[File], types: Sequence[Mapping[str
     return Layout(roles, tuple(common.values()))
 
 
+def table_dataset(roles: Roles, pieces: Sequence[Any], label_gaps: bool, **facts: Any) -> Dataset:
+    """`label_gaps` is whether some row may lack its label."""
+    labelled = roles.target is not None
+    return Dataset(
+        tuple(pieces),
+        n_features=len(roles.features),
+        labelled=labelled,
+        table=True,
+        n_unlabelled=None if labelled and label_gaps else 0,
+        **facts,
+    )
+
+
 def with_folders(names: Sequence[str], file: File) -> list[str]:
     """A file's column names, then those that its name=value folders add."""
     return [*names, *(name for name, _ in file.partition if name not in names)]
+
+
+def has_gap_folder(file: File) -> bool:
+    return any(value == _HIVE_NULL for _, value in file.partition)
 
 
 def is_numeric(kind: Any) -> bool:
@@ -151,6 +169,18 @@ def _narrowest(texts: Any) -> Any:
 
 def _folder_value(value: str) -> str | None:
     return None if value == _HIVE_NULL else value
+
+
+def _masked(values: Any, kind: Any) -> Array:
+    """Masked if it has gaps, since None or NaN would change its type from block to block."""
+    values = _cast(values, kind)
+    gaps = values.is_null(nan_is_null=True)
+    if not gaps.true_count:
+        return values.to_numpy(zero_copy_only=False, writable=True)
+    present = values.filter(pc.invert(gaps)).to_numpy(zero_copy_only=False)
+    masked = np.ma.masked_all(len(values), present.dtype)
+    masked[~np.asarray(gaps)] = present
+    return masked
 
 
 def _cast(values: Any, kind: Any) -> Any:

@@ -13,7 +13,14 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Request
 from reduce_svm.dataset.readers.files import File
-from reduce_svm.dataset.readers.layout import Layout, is_numeric, plan_layout, with_folders
+from reduce_svm.dataset.readers.layout import (
+    Layout,
+    has_gap_folder,
+    is_numeric,
+    plan_layout,
+    table_dataset,
+    with_folders,
+)
 
 PIECE_BYTES = 64 << 20
 _TEXT_BYTES = 32  # a guess, since the metadata counts text before its dictionary is expanded
@@ -46,7 +53,7 @@ class ParquetPiece:
 
 
 def read_parquet(files: Sequence[File], request: Request) -> Dataset:
-    schemas, groups = zip(*map(_describe, files), strict=True)
+    schemas, groups, complete = zip(*map(_describe, files), strict=True)
     headers = [_header(file, schema, request) for file, schema in zip(files, schemas, strict=True)]
     roles = request.resolve(files, headers)
     layout = plan_layout(roles, files, [dict(zip(s.names, s.types, strict=True)) for s in schemas])
@@ -66,8 +73,13 @@ def read_parquet(files: Sequence[File], request: Request) -> Dataset:
             first_row += length
     if not pieces:
         raise ValueError(f"{files[0]} is empty: it has no rows.")
-    labelled = roles.target is not None
-    return Dataset(tuple(pieces), tuple(lengths), len(roles.features), roles.features, labelled)
+    label_gaps = any(
+        roles.target not in names if roles.target in schema.names else has_gap_folder(file)
+        for file, schema, names in zip(files, schemas, complete, strict=True)
+    )
+    return table_dataset(
+        roles, pieces, label_gaps, lengths=tuple(lengths), feature_names=roles.features
+    )
 
 
 @contextmanager
@@ -80,11 +92,18 @@ def _open(file: File) -> Iterator[Any]:
             raise file.damaged(error) from error
 
 
-def _describe(file: File) -> tuple[Any, list[tuple[int, int]]]:
-    """The schema, and the rows and bytes of each row group."""
+def _describe(file: File) -> tuple[Any, list[tuple[int, int]], set[str]]:
+    """The schema, the rows and bytes of each row group, and the columns that surely have no gap."""
     with _open(file) as parquet:
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        return parquet.schema_arrow, [(group.num_rows, group.total_byte_size) for group in groups]
+        schema = parquet.schema_arrow
+        groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
+        # The statistics count nulls, but not NaN.
+        complete = {field.name for field in schema if not pa.types.is_floating(field.type)}
+        for group in groups:
+            for chunk in map(group.column, range(group.num_columns)):
+                if getattr(chunk.statistics, "null_count", None) != 0:
+                    complete.discard(chunk.path_in_schema)
+        return schema, [(group.num_rows, group.total_byte_size) for group in groups], complete
 
 
 def _header(file: File, schema: Any, request: Request) -> list[str]:

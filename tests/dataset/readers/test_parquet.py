@@ -77,7 +77,6 @@ def test_a_huge_row_group_streams(tmp_path):
         (lambda t: t.drop(columns="a"), r"2\.parquet lacks 'a'"),
         (lambda t: t.assign(extra=1), r"1\.parquet lacks 'extra'"),
         (lambda t: t.astype({"a": str}), r"Column 'a' is float in .*string in .*2\.parquet"),
-        (lambda t: t.assign(y=t.y.mask(np.arange(60) == 50)), r"2\.parquet, row 50: the label"),
     ],
 )
 def test_faults(tmp_path, table, load, small_pieces, change, message):

@@ -1,0 +1,37 @@
+"""Counting a dataset once for many uses, so that its text is parsed only once."""
+
+import shutil
+import weakref
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from reduce_svm.dataset.counting import counted
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import open_engine, temporary_root
+
+# The copy is cut before any fit's memory limit is known, so its blocks are small.
+_BLOCK_BYTES = 4 << 20
+
+
+class _Lease:
+    """Held by a dataset and all that derive from it. The binary copy goes when this does."""
+
+
+def settled(data: Dataset, n_jobs: int | None = None) -> Dataset:
+    """`counted`, with a binary copy of text that lasts as long as the result."""
+    with ExitStack() as stack:
+        engine = stack.enter_context(open_engine(n_jobs))
+        engine.block_bytes = _BLOCK_BYTES
+        found = counted(engine, data)
+        if not data.text:
+            return found
+        lease, folder = _Lease(), temporary_root() / found.pieces[0].folder
+        weakref.finalize(lease, _remove_copy, stack.pop_all(), folder)
+        return replace(found, lease=lease)
+
+
+def _remove_copy(engine: ExitStack, folder: Path) -> None:
+    with suppress(Exception):  # the client may have closed by now
+        engine.close()
+    shutil.rmtree(folder, ignore_errors=True)
