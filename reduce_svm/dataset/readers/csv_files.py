@@ -19,7 +19,7 @@ from reduce_svm.dataset.readers.csv_head import (
 )
 from reduce_svm.dataset.readers.csv_piece import CsvPiece
 from reduce_svm.dataset.readers.files import File
-from reduce_svm.dataset.readers.layout import plan_layout, with_folders
+from reduce_svm.dataset.readers.layout import plan_layout, table_dataset, with_folders
 
 
 def read_csv(
@@ -33,9 +33,10 @@ def read_csv(
     types = _common_types(heads, roles) | dict.fromkeys(verbatim, pa.string())
     layout = plan_layout(roles, files, [types] * len(files))
     numbers = {name for name in roles.values if name not in verbatim}
-    pieces = []
+    pieces, decimal = [], options.decimal or "."
     for head in filter(lambda head: head.row_bytes, heads):
-        decimal = options.decimal or head.decimal(numbers)
+        if options.decimal is None:
+            head.refuse_commas(numbers)
         growth = max(8 * len(roles.used) / head.row_bytes, 1)
         pieces += [
             CsvPiece(
@@ -46,8 +47,12 @@ def read_csv(
     if not pieces:
         raise ValueError(f"{files[0]} is empty: it has no rows below its header.")
     names = roles.features if heads[0].has_header else None
-    labelled = roles.target is not None
-    return Dataset(tuple(pieces), None, len(roles.features), names, labelled, text=True)
+    return table_dataset(roles, pieces, True, lengths=None, feature_names=names, text=True)
+
+
+def feature_columns(data: Dataset) -> tuple[str, ...]:
+    """What `read`'s options call each feature of these CSV files, with or without a header."""
+    return data.pieces[0].layout.roles.features
 
 
 def _common_types(heads: Sequence[CsvHead], roles: Roles) -> dict[str, Any]:

@@ -16,10 +16,9 @@ from reduce_svm.dataset.readers.text import NUMBER, Text
 GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?[0-9]+")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
 _ORNAMENTS = str.maketrans("", "", ",'()%$€£\N{MINUS SIGN}\N{NBSP}\N{NNBSP}")
 # A column with this share of numbers is numbers with typing errors, not categories.
-_NUMERIC_SHARE = 0.8
+NUMERIC_SHARE = 0.8
 _SNIFFED_LINES = 30
 _SNIFFED_LINE_CHARACTERS = 2000
 
@@ -56,22 +55,15 @@ class CsvHead:
     start: int
     multiline: bool
     row_bytes: int  # 0 for a file without rows
-    # By name, a number of that column that has a comma, and one that has a point.
-    commas: dict[str, str]
-    points: dict[str, str]
+    commas: dict[str, str]  # by name, a number of that column that has a comma
 
-    def decimal(self, used: Collection[str]) -> str:
-        """The decimal mark of the columns in use."""
-        commas = [(name, cell) for name, cell in self.commas.items() if name in used]
-        if not commas:
-            return "."
-        certain = not all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
-        if certain and self.delimiter != "," and not any(name in used for name in self.points):
-            return ","
-        raise ValueError(
-            f"{self.text.file}: column {commas[0][0]!r} has {commas[0][1]!r}. If that is a decimal "
-            "comma, pass decimal=','. Thousands separators must be removed; as_text= keeps text."
-        )
+    def refuse_commas(self, used: Collection[str]) -> None:
+        for name in filter(used.__contains__, self.commas):
+            raise ValueError(
+                f"{self.text.file}: column {name!r} has {self.commas[name]!r}. If that is a "
+                "decimal comma, pass decimal=','. Thousands separators must be removed; "
+                "as_text= keeps text."
+            )
 
 
 def records(lines: Iterable[str], delimiter: str) -> Iterator[tuple[range, list[str]]]:
@@ -109,17 +101,16 @@ def read_head(file: File, options: CsvOptions, wanted: Collection[str]) -> CsvHe
         return start + len("".join(lines[:line]).encode())
 
     width = Counter(len(cells) for _, cells in reversed(table)).most_common(1)[0][0]
-    titles = 0
-    if options.skip_rows is None and options.header is not False:
-        titles = next((i for i, (_, cells) in enumerate(table) if any(cells[1:])), 0)
-    (first_lines, first), *rest = table[titles:]
-    body = [cells for _, cells in rest if len(cells) == width]
+    (first_lines, first), *rest = table
     has_header = options.header
     if has_header is None:
-        has_header = _is_header(first, body, wanted)
-    if titles and not has_header:  # what looked like a title may be a row with gaps
-        (first_lines, first), *rest = table
-        has_header = False if len(first) == width and _is_numeral(first[0]) else None
+        has_header = _is_header(first, [cells for _, cells in rest if len(cells) == width], wanted)
+    if options.header is None and width > 1 and not (any(first[1:]) or _is_numeral(first[0])):
+        raise ValueError(
+            f"{text.locate(offset(first_lines.start))} fills only its first cell. If it is a "
+            "title, pass skip_rows= with the number of lines above the table; else header=True or "
+            "header=False."
+        )
     for span, cells in [(first_lines, first), *rest]:
         if len(cells) != width:
             raise ragged_error(text.locate(offset(span.start)), len(cells), width, delimiter)
@@ -141,7 +132,9 @@ def read_head(file: File, options: CsvOptions, wanted: Collection[str]) -> CsvHe
                 "Name it, or pass skip_rows= or header=False if this line is not the header."
             )
     types = tuple(map(_column_type, columns))
-    numeric = [(n, c) for n, c, t in zip(names, columns, types, strict=True) if t == pa.float64()]
+    numeric = [
+        column for column in zip(names, columns, types, strict=True) if column[2] == pa.float64()
+    ]
     data_start = offset(first_lines.stop if has_header else first_lines.start)
     return CsvHead(
         text,
@@ -152,8 +145,7 @@ def read_head(file: File, options: CsvOptions, wanted: Collection[str]) -> CsvHe
         data_start,
         multiline if options.multiline is None else options.multiline,
         (offset(len(lines)) - data_start) // len(rows) if rows else 0,
-        _examples(numeric, ","),
-        _examples(numeric, "."),
+        {name: cell for name, cells, _ in numeric for cell in reversed(cells) if "," in cell},
     )
 
 
@@ -200,17 +192,6 @@ def _column_type(cells: Iterable[str]) -> Any:
     if all(value.lower() in ("true", "false") for value in values):
         return pa.bool_()
     numerals = set(filter(_is_numeral, values))
-    if sum(counts[v] for v in numerals) < _NUMERIC_SHARE * sum(counts[v] for v in values):
+    if sum(counts[v] for v in numerals) < NUMERIC_SHARE * sum(counts[v] for v in values):
         return pa.string()
     return pa.int64() if all(map(_INTEGER.fullmatch, numerals)) else pa.float64()
-
-
-def _examples(columns: Iterable[tuple[str, Sequence[str]]], mark: str) -> dict[str, str]:
-    """For each column, a number with this mark: one that cannot be thousands, if there is one."""
-    found = {}
-    for name, cells in columns:
-        marked = [cell for cell in cells if mark in cell]
-        certain = (cell for cell in marked if not _THOUSANDS.fullmatch(cell))
-        if marked:
-            found[name] = next(certain, marked[0])
-    return found

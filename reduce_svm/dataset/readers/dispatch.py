@@ -1,11 +1,17 @@
 """`read`: tell the files' format, and hand them to its reader."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
+import numpy as np
+
+from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Column, Columns, Request, as_columns
-from reduce_svm.dataset.readers.files import File, Paths, find_files
+from reduce_svm.dataset.readers.files import File, Paths, as_entries, find_files
 from reduce_svm.dataset.readers.text import NUMBER, Text
 
 _SUFFIXES = {
@@ -18,12 +24,15 @@ _SUFFIXES = {
 _CHOICES = {"target", "weight", "columns", "drop", "ids"}
 _CSV_OPTIONS = {"delimiter", "header", "skip_rows", "decimal", "encoding", "as_text", "multiline"}
 _OPTIONS = {
-    "parquet": _CHOICES,
-    "csv": _CHOICES | _CSV_OPTIONS,
-    "tsv": _CHOICES | _CSV_OPTIONS,
+    "parquet": _CHOICES | {"trim_labels"},
+    "csv": _CHOICES | _CSV_OPTIONS | {"trim_labels"},
+    "tsv": _CHOICES | _CSV_OPTIONS | {"trim_labels"},
     "libsvm": {"zero_based", "encoding"},
     "npy": _CHOICES,
+    "zarr": _CHOICES,
 }
+_ANY_FORMAT = {"path", "format", "storage_options"}
+_ZARR_PATH = re.compile(r"\.zarr(/|$)", re.IGNORECASE)
 _LIBSVM_START = re.compile(rf"({NUMBER})\s+(qid|\d+):({NUMBER})(\s|$)", re.IGNORECASE)
 
 
@@ -44,8 +53,10 @@ def read(
     as_text: Columns = None,
     multiline: bool | None = None,
     zero_based: bool | None = None,
+    trim_labels: str | None = None,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Open Parquet, CSV, LIBSVM text or .npy files, looking only at their metadata or first lines.
+    """Open Parquet, CSV, LIBSVM text, .npy or Zarr, looking only at metadata or first lines.
 
     Parameters
     ----------
@@ -53,16 +64,16 @@ def read(
         Files, folders or glob patterns; local, or any URL that fsspec opens.
     target, weight : str or int, optional
         The column of labels, and of row weights: a name, or a number from 0 (-1 is the last).
-        For .npy, also the path of matching .npy files. LIBSVM text carries its own labels.
+        For .npy and Zarr, also the path of matching arrays. LIBSVM text carries its own labels.
     columns, drop : list of str or int, optional
         The features to keep, in this order, or to leave out. By default, all other columns.
     ids : list of str or int, optional
         Columns that are no features, but are copied to the predictions.
-    format : {"parquet", "csv", "tsv", "libsvm", "npy"}, optional
+    format : {"parquet", "csv", "tsv", "libsvm", "npy", "zarr"}, optional
         By default from the suffix; failing that, LIBSVM text if it looks so, else CSV.
     delimiter, header, skip_rows, decimal : optional
         CSV: the character between values; whether the first row names the columns; how many lines
-        come before the table; "." or ",". Each is found from the file unless that is ambiguous.
+        come before the table; "." or ",". The error says so when a file needs one of them.
     encoding : str, optional
         Of text that is not UTF-8.
     as_text : list of str or int, optional
@@ -71,6 +82,10 @@ def read(
         CSV: whether quoted values hold line breaks. By default, as in the first lines.
     zero_based : bool, optional
         LIBSVM text: whether indices start at 0. By default they do if the set has an index 0.
+    trim_labels : str, optional
+        Parquet and CSV: characters to remove from both ends of text labels, such as ".".
+    storage_options : dict, optional
+        For the fsspec file system of a URL, such as {"anon": True}.
 
     Returns
     -------
@@ -83,19 +98,27 @@ def read(
     OSError
         For a file that is missing, unreadable, or changed since this call.
     """
-    given = {name for name, value in locals().items() if value is not None} - {"path", "format"}
-    files = find_files(path)
+    given = {name for name, value in locals().items() if value is not None} - _ANY_FORMAT
+    entries = as_entries(path)
+    format = format or ("zarr" if _ZARR_PATH.search(entries[0]) else None)
+    files = [] if format == "zarr" else find_files(entries, storage_options)
     format = format or _common_format(files, encoding)
     if format not in _OPTIONS:
         raise ValueError(f"format must be one of {', '.join(_OPTIONS)}, not {format!r}.")
     if unused := given - _OPTIONS[format]:
         names = ", ".join(f"{name}=" for name in sorted(unused))
-        raise ValueError(f"{files[0]} is read as {format}, which does not take {names}.")
+        raise ValueError(
+            f"{(files or entries)[0]} is read as {format}, which does not take {names}."
+        )
     if format in ("parquet", "npy") and (packed := [file for file in files if file.compression]):
         raise ValueError(f"{packed[0]}: only text can be read compressed. Unpack it first.")
     request = Request(target, weight, as_columns(columns), as_columns(drop), as_columns(ids))
 
     # Each reader is imported when needed, since PyArrow and Numba are slow to load.
+    if format == "zarr":
+        from reduce_svm.dataset.readers.zarr_arrays import read_zarr
+
+        return read_zarr(entries, request, storage_options or {})
     if format == "libsvm":
         from reduce_svm.dataset.readers.libsvm import read_libsvm
 
@@ -107,13 +130,25 @@ def read(
     if format == "parquet":
         from reduce_svm.dataset.readers.parquet import read_parquet
 
-        return read_parquet(files, request)
+        return _trimmed(read_parquet(files, request), trim_labels)
     from reduce_svm.dataset.readers.csv_files import read_csv
     from reduce_svm.dataset.readers.csv_head import CsvOptions
 
     delimiter = delimiter or ("\t" if format == "tsv" else None)
     options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline)
-    return read_csv(files, request, options, as_columns(as_text) or ())
+    return _trimmed(read_csv(files, request, options, as_columns(as_text) or ()), trim_labels)
+
+
+def _trimmed(data: Dataset, characters: str | None) -> Dataset:
+    return data.map(partial(_trim_labels, characters)) if characters else data
+
+
+def _trim_labels(characters: str, block: Block) -> Block:
+    if block.y.dtype != object:
+        return block
+    y, present = block.y.copy(), ~np.ma.getmaskarray(block.y)
+    y[present] = np.strings.strip(np.asarray(y[present], np.dtypes.StringDType()), characters)
+    return replace(block, y=y)
 
 
 def _common_format(files: Iterable[File], encoding: str | None) -> str:

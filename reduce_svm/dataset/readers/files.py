@@ -4,9 +4,9 @@ import lzma
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from glob import escape
 from itertools import takewhile
 from pathlib import PurePosixPath
@@ -32,6 +32,8 @@ class File:
     size: int
     stamp: str
     partition: tuple[tuple[str, str], ...] = ()
+    # They may hold credentials, so they are never shown.
+    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __str__(self) -> str:
         return self.path
@@ -48,7 +50,7 @@ class File:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The decompressed bytes, provided that the file stays as it was found."""
-        system, path = url_to_fs(self.path)
+        system, path = url_to_fs(self.path, **self.storage_options)
         self._check_unchanged(system, path)
         with system.open(path, "rb") as raw:
             try:
@@ -74,12 +76,17 @@ class File:
             raise OSError(f"{self} has changed since it was opened. Call read() again.")
 
 
-def find_files(paths: Paths) -> list[File]:
-    """The files that `paths` name: in the order given, and each folder or glob in natural order."""
+def as_entries(paths: Paths) -> list[str]:
     entries = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not entries:
         raise ValueError("The list of paths is empty.")
-    matches = [_match(os.fspath(entry)) for entry in entries]
+    return [os.fspath(entry) for entry in entries]
+
+
+def find_files(paths: Paths, storage_options: Mapping[str, Any] | None = None) -> list[File]:
+    """The files that `paths` name: in the order given, and each folder or glob in natural order."""
+    options = storage_options or {}
+    matches = [_match(entry, options) for entry in as_entries(paths)]
     # Only folders below the one that all searches share are partitions.
     levels = zip(*(root for _, root, _ in matches), strict=False)
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
@@ -89,15 +96,15 @@ def find_files(paths: Paths) -> list[File]:
             path = name if isinstance(system, LocalFileSystem) else system.unstrip_protocol(name)
             folders = (folder.partition("=") for folder in name.split("/")[depth:-1])
             partition = tuple((unquote(key), unquote(value)) for key, eq, value in folders if eq)
-            files.append(File(path, *_version(system.info(name)), partition))
+            files.append(File(path, *_version(system.info(name)), partition, options))
     if empty := [file for file in files if file.size == 0]:
         raise ValueError(f"{empty[0]} is empty.")
     return files
 
 
-def _match(entry: str) -> tuple[Any, list[str], list[str]]:
+def _match(entry: str, options: Mapping[str, Any]) -> tuple[Any, list[str], list[str]]:
     """The file system, the parts of the folder where the search starts, and the files found."""
-    system, path = url_to_fs(entry)  # makes a local path absolute
+    system, path = url_to_fs(entry, **options)  # makes a local path absolute
     parts = path.split("/")
     if system.isfile(path):
         return system, parts[:-1], [path]

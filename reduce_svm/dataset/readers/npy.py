@@ -2,8 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
@@ -13,7 +13,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Request, numbered
-from reduce_svm.dataset.readers.files import File, find_files
+from reduce_svm.dataset.readers.files import File, Paths, find_files
 
 PIECE_BYTES = 64 << 20
 _NUMERIC_KINDS = "biuf"
@@ -50,6 +50,9 @@ class Stored:
     def width(self) -> int:
         return math.prod(self.shape[1:])
 
+    def open(self) -> AbstractContextManager[Any]:
+        return self.file.open()
+
     def rows(self, stream: IO[bytes], start: int, stop: int) -> Array:
         """These rows, as a matrix."""
         rows = np.empty((stop - start, self.width), self.dtype, "F" if self.by_column else "C")
@@ -82,7 +85,7 @@ class NpyPiece:
         step = max(block_bytes // (self.matrix.width * self.feature_dtype.itemsize + 8), 1)
         with ExitStack() as stack:
             arrays = (a for a in (self.matrix, self.target, self.weight) if isinstance(a, Stored))
-            streams = {array: stack.enter_context(array.file.open()) for array in arrays}
+            streams = {array: stack.enter_context(array.open()) for array in arrays}
             for start in range(self.start, self.stop, step):
                 stop = min(start + step, self.stop)
                 parts = {array: array.rows(streams[array], start, stop) for array in streams}
@@ -112,10 +115,22 @@ class NpyPiece:
 
 
 def read_npy(files: Sequence[File], request: Request) -> Dataset:
-    label_files, weight_files = _own_files(request.target), _own_files(request.weight)
+    def find(paths: Paths) -> list[Stored]:
+        return list(map(Stored.of, find_files(paths, files[0].storage_options)))
+
+    return read_arrays(list(map(Stored.of, files)), request, find)
+
+
+def read_arrays(
+    arrays: list[Stored], request: Request, find: Callable[[Paths], list[Stored]]
+) -> Dataset:
+    """`find` opens the labels or weights that are arrays of their own."""
+    label_files, weight_files = (
+        find(source) if _is_path(source) else [] for source in (request.target, request.weight)
+    )
     # One folder or glob may well cover the features and the labels.
-    taken = {file.path for file in label_files + weight_files}
-    matrices = [Stored.of(file) for file in [f for f in files if f.path not in taken] or files]
+    taken = {array.file.path for array in label_files + weight_files}
+    matrices = [array for array in arrays if array.file.path not in taken] or arrays
     _check_matrices(matrices)
     width = matrices[0].width
     roles = replace(
@@ -146,10 +161,9 @@ def read_npy(files: Sequence[File], request: Request) -> Dataset:
     return Dataset(tuple(pieces), lengths, len(roles.features), labelled=labelled)
 
 
-def _own_files(source: Any) -> list[File]:
-    is_path = isinstance(source, str | os.PathLike | list | tuple)
+def _is_path(source: Any) -> bool:
     is_number = isinstance(source, str) and source.isdecimal()
-    return find_files(source) if is_path and not is_number else []
+    return isinstance(source, str | os.PathLike | list | tuple) and not is_number
 
 
 def _check_matrices(matrices: Sequence[Stored]) -> None:
@@ -166,16 +180,15 @@ def _check_matrices(matrices: Sequence[Stored]) -> None:
             )
 
 
-def _sources(matrices: Sequence[Stored], files: Sequence[File], column: str | None) -> list[Any]:
+def _sources(matrices: Sequence[Stored], vectors: list[Stored], column: str | None) -> list[Any]:
     """Where each matrix finds its labels, or its weights."""
-    if not files:
+    if not vectors:
         return [None if column is None else int(column)] * len(matrices)
-    if len(files) != len(matrices):
+    if len(vectors) != len(matrices):
         raise ValueError(
             f"{len(matrices)} feature files ({matrices[0].file}, ...) cannot be paired with "
-            f"{len(files)} label or weight files ({files[0]}, ...)."
+            f"{len(vectors)} label or weight files ({vectors[0].file}, ...)."
         )
-    vectors = [Stored.of(file) for file in files]
     for matrix, vector in zip(matrices, vectors, strict=True):
         if vector.shape not in (matrix.shape[:1], (matrix.shape[0], 1)):
             raise ValueError(

@@ -35,15 +35,15 @@ def test_equals_pandas_however_it_is_cut(tmp_path, load, small_pieces, seed):
         ("\ufeff" + ROWS.strip(), {}),
         (CLEAN.replace("\n", "\r"), {}),
         (CLEAN.replace(",", " , ").replace(" 1\n", " +1\n"), {}),
-        (CLEAN.replace(",", ";").replace(".", ","), {}),
-        (ROWS.replace(",", ";").replace(".", ","), {}),
+        (CLEAN.replace(",", ";").replace(".", ","), {"decimal": ","}),
+        (ROWS.replace(",", ";").replace(".", ","), {"decimal": ","}),
         (CLEAN.replace("\n,", "\n?,").replace(",", " "), {}),
         (CLEAN.replace("\n,", "\n NA ,"), {}),
         (CLEAN.replace("\n", "\n\n,,\n \n"), {}),
         (CLEAN.replace("\n", ",\n"), {}),
         (ROWS.replace("\n", ",\n"), {}),
-        ("My data\n\n" + CLEAN, {}),
-        ("My data,,\n,,\n" + CLEAN, {}),
+        ("My data\n\n" + CLEAN, {"skip_rows": 1}),
+        ("My data,,\n,,\n" + CLEAN, {"skip_rows": 2}),
         ("Saved on May 1, 2020\n" + CLEAN, {"skip_rows": 1}),
         ("0,1,2\n" + ROWS, {"header": True}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
@@ -78,7 +78,9 @@ def test_the_first_row_is_kept(write, load, first):
         ("a,b,y\n", "no rows"),
         (CLEAN.encode("utf-16"), "encoding="),
         (LONG.encode() + b"\xe9,1\n", "line 202: .*encoding="),
-        (LONG + "\n,\n1,\n", "line 204: the label in column 'y' is missing"),
+        ("My data\n\n" + CLEAN, "line 1 fills only its first cell.*skip_rows="),
+        ("My data,,\n,,\n" + CLEAN, "line 1 fills only its first cell.*skip_rows="),
+        ("a;y\n1,5;1\n5,25;0\n", "'1,5'.*decimal="),
         (LONG + "1,1,1\n", "line 202: expected 2 values"),
         (LONG + "1\n", "line 202: expected 2 values"),
         (LONG + "1,1\nsome,1\n1,1\n", "line 203: 'some' in column 'a'.*as_text="),
@@ -114,6 +116,12 @@ def test_ids_text_and_weights(write, load):
     assert found.weight.tolist() == [2, 0.5]
 
 
+def test_only_a_labelled_row_needs_a_weight(write, load):
+    path = write("a.csv", "a,w,y\n1,2,0\n1,,\n1,,1\n")
+    with pytest.raises(ValueError, match="line 4: the weight in column 'w' is missing"):
+        load(read(path, "y", weight="w"))
+
+
 def test_a_row_of_gaps_is_no_blank_row(write, load):
     assert len(load(read(write("a.csv", "a,b,c\n1,2,3\n,,3\n?,?,?\n,,\n"), drop="c")).X) == 3
 
@@ -121,7 +129,7 @@ def test_a_row_of_gaps_is_no_blank_row(write, load):
 def test_a_set_of_files_shares_names_and_types(write, load, tmp_path):
     write("y=a/1.csv", "u,v\n1,2\n")
     write("y=a/2.csv", "u,v\n")
-    write("y=b/1.csv", "v;u\nx;3,5\n")
+    write("y=b/1.csv", "v;u\nx;3.5\n")
     found = load(read(tmp_path, "y"))
     assert found.X.to_dict("list") == {"u": [1, 3.5], "v": ["2", "x"]}
     assert found.y.tolist() == ["a", "b"]
