@@ -18,8 +18,11 @@ _HOMES = {
     "NeighborRecovery": "selection.neighbor_recovery",
     "RandomSelection": "selection.random",
     "Selector": "selection.selector",
+    "TableEncoder": "estimators.encoder",
     "TreeDirectedSampling": "selection.tree_sampling",
     "TwoStageSVC": "estimators.svc",
+    "evaluate": "persistence.evaluation",
+    "export_libsvm": "persistence.libsvm_model",
     "load": "persistence.model_file",
     "read": "dataset.readers",
     "save": "persistence.model_file",
@@ -31,7 +34,10 @@ if TYPE_CHECKING:
     from reduce_svm import synthetic as synthetic
     from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.dataset.readers import read as read
+    from reduce_svm.estimators.encoder import TableEncoder as TableEncoder
     from reduce_svm.estimators.svc import TwoStageSVC as TwoStageSVC
+    from reduce_svm.persistence.evaluation import evaluate as evaluate
+    from reduce_svm.persistence.libsvm_model import export_libsvm as export_libsvm
     from reduce_svm.persistence.model_file import load as load
     from reduce_svm.persistence.model_file import save as save
     from reduce_svm.persistence.predictions import write_predictions as write_predictions

@@ -29,23 +29,33 @@ def remember_features(estimator: Any, data: Dataset) -> None:
 def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Dataset:
     """Numeric blocks in the training columns' order. Only LIBSVM text may be wider."""
     data, width = as_dataset(X, y, weight), estimator.n_features_in_
-    names = getattr(estimator, "feature_names_in_", None)
-    if not is_lazy(X):
-        if names is not None or data.feature_names is not None:
-            validate_data(estimator, X, reset=False, skip_check_array=True)
-    elif names is not None and data.feature_names is not None:
-        data = with_columns(data, tuple(names))
-    elif names is not None:
-        message = "The model was trained on named columns; these have no names, so order counts."
-        warnings.warn(message, UserWarning, stacklevel=4)
+    if is_lazy(X):
+        data = by_name(estimator, data)
+    elif hasattr(estimator, "feature_names_in_") or data.feature_names is not None:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
     if data.n_features is None:
         return numeric(_libsvm(estimator, data).map(partial(_pad, width)))
-    if data.n_features != width:
+    return numeric(of_same_width(estimator, data))
+
+
+def by_name(estimator: Any, data: Dataset) -> Dataset:
+    """The training columns in their order, if both sides have names."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if names is not None and data.feature_names is not None:
+        return with_columns(data, tuple(names))
+    if names is not None:
+        message = "The model was trained on named columns; these have no names, so order counts."
+        warnings.warn(message, UserWarning, stacklevel=5)
+    return data
+
+
+def of_same_width(estimator: Any, data: Dataset) -> Dataset:
+    if data.n_features != estimator.n_features_in_:
         raise ValueError(
             f"X has {data.n_features} features, but {type(estimator).__name__} is expecting "
-            f"{width} features as input."
+            f"{estimator.n_features_in_} features as input."
         )
-    return numeric(data)
+    return data
 
 
 def _libsvm(estimator: Any, data: Dataset) -> Dataset:

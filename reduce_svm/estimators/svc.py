@@ -14,9 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.passes import lazy_array, stream
+from reduce_svm.dataset.unlabelled import labelled_rows
+from reduce_svm.estimators.conversion import as_sklearn_svc
 from reduce_svm.estimators.features import matched, remember_features
 from reduce_svm.estimators.parameters import check_choice, check_jobs, settings_of
 from reduce_svm.estimators.scoring import accuracy
@@ -169,8 +172,13 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, in one pass. A `Dataset` brings its own labels and weights."""
         predictor = self.block_predictor()
+        X = labelled_rows(X) if isinstance(X, Dataset) else X
         with open_engine(check_jobs(self.n_jobs), local=not is_lazy(X)) as engine:
             return accuracy(engine, matched(self, X, y, sample_weight), predictor, self.classes_)
+
+    def to_sklearn(self) -> Any:
+        """A fitted `sklearn.svm.SVC` with this decision function. It needs no `reduce_svm`."""
+        return as_sklearn_svc(self, self._fitted)
 
     def block_predictor(self) -> Callable[[Block], Array]:
         """`predict` for one matched block, as a function that can travel to workers."""

@@ -7,7 +7,15 @@ from sklearn.pipeline import Pipeline
 
 import reduce_svm
 from reduce_svm.archive import FilePath, read_archive, refusing_damage, require, write_archive
-from reduce_svm.persistence.steps import pack_scaler, pack_svc, unpack_scaler, unpack_svc
+from reduce_svm.estimators.encoder import TableEncoder
+from reduce_svm.persistence.steps import (
+    pack_encoder,
+    pack_scaler,
+    pack_svc,
+    unpack_encoder,
+    unpack_scaler,
+    unpack_svc,
+)
 
 _KIND, _VERSION = "reduce-svm model", 1
 
@@ -23,7 +31,7 @@ class ModelFile:
 
 
 def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -> None:
-    """Write a fitted `TwoStageSVC`, or a `Pipeline` of scalers that ends in one, atomically.
+    """Write a fitted `TwoStageSVC`, or a `Pipeline` that ends in one, atomically.
 
     Raises
     ------
@@ -34,9 +42,11 @@ def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -
     """
     pipeline = type(model) is Pipeline
     *scalers, (name, svc) = model.steps if pipeline else [(None, model)]
+    encoder = scalers.pop(0) if scalers and type(scalers[0][1]) is TableEncoder else None
     tree = {
         "written_by": reduce_svm.__version__,
         "pipeline": pipeline,
+        "encoder": encoder and [encoder[0], pack_encoder(encoder[1])],
         "scalers": [[step, pack_scaler(scaler)] for step, scaler in scalers],
         "classifier": [name, pack_svc(svc)],
         "columns": columns or {},
@@ -70,6 +80,12 @@ def read_model_file(path: FilePath) -> ModelFile:
                     if hasattr(reader, "feature_names_in_"):
                         scaler.set_output(transform="pandas")
                     reader = scaler
+            if tree.get("encoder"):
+                name, packed = tree["encoder"]
+                encoder = unpack_encoder(packed, model.n_features_in_)
+                if hasattr(reader, "feature_names_in_"):
+                    encoder.set_output(transform="pandas")
+                steps.insert(0, (name, encoder))
             model = Pipeline(steps)
         require(isinstance(tree["columns"], dict), "its notes on columns are no table")
         return ModelFile(model, tree["columns"], version, str(tree["written_by"]))

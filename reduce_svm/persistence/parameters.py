@@ -39,7 +39,7 @@ def unsupported(value: Any) -> TypeError:
     return TypeError(
         f"A {type(value).__name__} cannot be saved here. A model file holds a TwoStageSVC with the "
         "package's own selectors and recoveries, alone or at the end of a Pipeline of "
-        f"{', '.join(scaler.__name__ for scaler in SCALERS)}."
+        f"a first TableEncoder and any of {', '.join(scaler.__name__ for scaler in SCALERS)}."
     )
 
 

@@ -39,7 +39,7 @@ def write_predictions(
 
     Parameters
     ----------
-    model : TwoStageSVC, or a Pipeline of scalers that ends in one
+    model : TwoStageSVC, or a Pipeline that `save` takes
     data : Dataset, or anything else that `predict` takes
     path : path or binary file
         Its suffix chooses the format: .parquet, .csv or .tsv. An open file gets CSV.

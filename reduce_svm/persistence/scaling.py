@@ -13,24 +13,32 @@ from reduce_svm.arrays import to_dense
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
+from reduce_svm.estimators.encoder import TableEncoder
 from reduce_svm.estimators.features import matched
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.persistence.parameters import SCALERS
 
 
 def steps_of(model: Any) -> list[Any]:
-    """The scalers, if any, then the classifier."""
+    """The encoder and the scalers, if any, then the classifier."""
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    *scalers, svc = (step for step in steps if step not in (None, "passthrough"))
+    *earlier, svc = (step for step in steps if step not in (None, "passthrough"))
+    scalers = earlier[1:] if earlier and type(earlier[0]) is TableEncoder else earlier
     if not (isinstance(svc, TwoStageSVC) and all(type(step) in SCALERS for step in scalers)):
-        raise TypeError("The model must be a TwoStageSVC, or a Pipeline of scalers ending in one.")
+        raise TypeError(
+            "The model must be a TwoStageSVC, or a Pipeline of a TableEncoder or scalers, in that "
+            "order, that ends in one."
+        )
     check_is_fitted(svc)
-    return [*scalers, svc]
+    return [*earlier, svc]
 
 
 def classifier_input(model: Any, X: Any) -> tuple[TwoStageSVC, Dataset]:
     """The model's classifier, and the blocks that it is to see."""
-    *scalers, svc = steps = steps_of(model)
+    steps = steps_of(model)
+    if isinstance(steps[0], TableEncoder):
+        X, steps = steps[0].encoded(X), [_nameless(step) for step in steps[1:]]
+    *scalers, svc = steps
     if not scalers:
         return svc, matched(svc, X)
     # The classifier's idea of its input, but with the names that the first scaler saw.

@@ -4,6 +4,7 @@ The compiled loops check no bounds, so nothing reaches them whose shape and type
 """
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.encoding.codes import CODES
+from reduce_svm.estimators.encoder import TableEncoder
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.kernels.kernel import KERNEL_NAMES, Kernel
 from reduce_svm.persistence.parameters import SCALERS, pack_estimator, unpack_estimator, unsupported
@@ -65,6 +68,25 @@ def unpack_svc(packed: dict[str, Any]) -> TwoStageSVC:
     repr(svc.report_)  # a report that cannot be shown is damaged
     _set_features(svc, packed, width)
     return svc
+
+
+def pack_encoder(encoder: TableEncoder) -> dict[str, Any]:
+    check_is_fitted(encoder)
+    return {
+        **pack_estimator(encoder),
+        "feature_names": getattr(encoder, "feature_names_in_", None),
+        "codes": [[code.kind, asdict(code)] for code in encoder.codes_],
+    }
+
+
+def unpack_encoder(packed: dict[str, Any], width: int) -> TableEncoder:
+    encoder = unpack_estimator(packed)
+    require(type(encoder) is TableEncoder, "its encoder is none")
+    encoder.codes_ = [CODES[kind](**values) for kind, values in packed["codes"]]
+    require(all(code.is_sound() for code in encoder.codes_), "a column's code is out of range")
+    _set_features(encoder, packed, len(encoder.codes_))
+    require(len(encoder.get_feature_names_out()) == width, "its encoder has the wrong width")
+    return encoder
 
 
 def pack_scaler(scaler: Any) -> dict[str, Any] | None:

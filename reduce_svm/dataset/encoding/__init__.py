@@ -1,0 +1,1 @@
+"""Raw columns as numbers: their cells, what a pass learns of them, and the codes."""

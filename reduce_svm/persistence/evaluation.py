@@ -1,0 +1,151 @@
+"""A model's scores on labelled data, from one pass in bounded memory."""
+
+import copy
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import open_engine
+from reduce_svm.dataset.histogram import Histogram
+from reduce_svm.dataset.passes import fold
+from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
+from reduce_svm.dataset.unlabelled import only_labelled
+from reduce_svm.estimators.scoring import misspelling
+from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.persistence.scaling import classifier_input
+
+_LABELS_SHOWN = 5
+_BINS, _FEWEST_BINS = 1 << 18, 1 << 10  # over all classes, and for each
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """Rows by true label, and their weight by true and predicted label.
+
+    `rankings` has, for each decision value, the weight outside and inside its class by that value.
+    """
+
+    n_unlabelled: int
+    rows: Counter[Any]
+    weights: Counter[tuple[Any, Any]]
+    rankings: list[Histogram]
+
+
+def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
+    """Accuracy, AUC, recall and the confusion matrix, as plain values.
+
+    Labels that the model never saw count as errors, with a warning. Rows without one are left out.
+    """
+    if not (isinstance(data, Dataset) and data.labelled):
+        raise ValueError("evaluate needs a Dataset with labels: name them with read(target=).")
+    emit(StageStarted("evaluate"))
+    start = time.monotonic()
+    svc, blocks = classifier_input(model, data)
+    decide = copy.copy(svc).set_params(decision_function_shape="ovr").block_decider()
+    tally = partial(_tally, svc.block_predictor(), decide, svc.classes_)
+    with open_engine(svc.n_jobs) as engine:
+        found = fold(engine, blocks, "evaluate", tally, _merge)
+    emit(Stage("evaluate", found.rows.total(), None, None, time.monotonic() - start))
+    if not found.weights.total():
+        raise ValueError("No row has both a label and a weight above zero.")
+    scores = _scores(found, svc.classes_.tolist())
+    if unseen := scores["unseen_labels"]:
+        warnings.warn(
+            f"{sum(map(found.rows.__getitem__, unseen)):,} of {scores['rows']:,} rows count as "
+            f"errors, since the model never saw their labels: {_some(unseen)}. It knows "
+            f"{_some(scores['classes'])}. {misspelling(unseen, scores['classes'])}".rstrip(),
+            stacklevel=2,
+        )
+    return scores
+
+
+def _scores(found: _Tally, classes: list[Any]) -> dict[str, Any]:
+    rows, weights = found.rows, found.weights
+    unseen = sorted(rows.keys() - set(classes))
+    per_class: list[dict[str, Any]] = []
+    for label in classes + unseen:
+        predicted = [weights[label, other] for other in classes]
+        recall = weights[label, label] / sum(predicted) if any(predicted) else None
+        per_class.append(
+            {"label": label, "rows": rows[label], "recall": recall, "predicted": predicted}
+        )
+    correct = sum(weights[label, label] for label in classes)
+    known = sum(sum(row["predicted"]) for row in per_class[: len(classes)])
+    areas = [area for area in map(_area_under_curve, found.rankings) if area is not None]
+    return {
+        "rows": rows.total(),
+        "unlabelled": found.n_unlabelled,
+        "accuracy": correct / weights.total(),
+        "known_accuracy": correct / known if known else None,
+        "auc": sum(areas) / len(areas) if areas else None,
+        "classes": classes,
+        "unseen_labels": unseen,
+        "per_class": per_class,
+    }
+
+
+def _tally(
+    predict: Callable[[Block], Array], decide: Callable[[Block], Array], classes: Array, read: Block
+) -> _Tally:
+    block = only_labelled(read)
+    if not len(block):
+        return _Tally(len(read), Counter(), Counter(), [])
+    (labels, truth), weight = factorise(block), checked_weights(block)
+    cells = truth * len(classes) + np.searchsorted(classes, predict(block))
+    totals = np.bincount(cells, weight if len(block.weight) else None)
+    filled = np.flatnonzero(totals)
+    true, predicted = np.divmod(filled, len(classes))
+    pairs = zip(labels[true].tolist(), classes[predicted].tolist(), strict=True)
+    code_of = {label: code for code, label in enumerate(classes.tolist())}
+    codes = np.array([code_of.get(label, -1) for label in labels.tolist()])[truth]
+    return _Tally(
+        len(read) - len(block),
+        Counter(dict(zip(labels.tolist(), np.bincount(truth).tolist(), strict=True))),
+        Counter(dict(zip(pairs, totals[filled].tolist(), strict=True))),
+        _rankings(decide(block).reshape(len(block), -1), codes, weight * (codes >= 0)),
+    )
+
+
+def _rankings(decisions: Array, codes: Array, weight: Array) -> list[Histogram]:
+    count = decisions.shape[1]
+    rankings = []
+    # With two classes, the one decision value is the second's.
+    for code, values in enumerate(decisions.T, start=count == 1):
+        bits = np.abs(values, dtype=np.float64).view(np.int64)  # ordered as the floats are
+        amounts = np.column_stack([codes != code, codes == code]) * weight[:, None]
+        bins = max(_BINS // count, _FEWEST_BINS)
+        rankings.append(Histogram.of(np.where(values < 0, -bits, bits), amounts, bins))
+    return rankings
+
+
+def _area_under_curve(ranking: Histogram) -> float | None:
+    others, own = ranking.totals.T
+    pairs = others.sum() * own.sum()
+    return float(own @ (np.cumsum(others) - others / 2) / pairs) if pairs else None
+
+
+def _merge(parts: Sequence[_Tally]) -> _Tally:
+    rows = sum((part.rows for part in parts), Counter[Any]())
+    if len(rows) > MOST_CLASSES:
+        raise ValueError(f"There are over {MOST_CLASSES:,} labels: is target= the right column?")
+    by_class = zip(*(part.rankings for part in parts if part.rankings), strict=True)
+    return _Tally(
+        sum(part.n_unlabelled for part in parts),
+        rows,
+        sum((part.weights for part in parts), Counter[Any]()),
+        list(map(Histogram.merge, by_class)),
+    )
+
+
+def _some(labels: list[Any]) -> str:
+    more = f" and {len(labels) - _LABELS_SHOWN:,} more" if len(labels) > _LABELS_SHOWN else ""
+    return ", ".join(map(repr, labels[:_LABELS_SHOWN])) + more
