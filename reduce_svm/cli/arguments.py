@@ -42,21 +42,25 @@ def build_parser() -> ArgumentParser:
     parser = _Parser(prog="reduce-svm", description=reduce_svm.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {reduce_svm.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    train, predict, evaluate, info, _ = (
+    train, predict, evaluate, info, export, _ = (
         commands.add_parser(name, help=purpose, description=purpose)
         for name, purpose in {
             "train": "Train a model on files, and save it.",
             "predict": "Write each row's predicted class.",
             "evaluate": "Score a model on labelled files.",
             "info": "Describe a model file.",
+            "export": "Write a model in LIBSVM's format, for svm-predict.",
             "demo": "Train and score on the Statlog shuttle data.",
         }.items()
     )
-    for command in (predict, evaluate, info):
+    for command in (predict, evaluate, info, export):
         command.add_argument("model", metavar="MODEL", help="a model file")
     for command in (evaluate, info):
         command.add_argument("--json", action="store_true", default=False, help="print JSON")
-    train.add_argument("-o", "--output", required=True, metavar="MODEL", help="the file to write")
+    for command in (train, export):
+        command.add_argument(
+            "-o", "--output", required=True, metavar="FILE", help="the file to write"
+        )
     predict.add_argument(
         "-o", "--output", default="-", help="a .parquet, .csv or .tsv file (CSV on stdout)"
     )
@@ -64,6 +68,7 @@ def build_parser() -> ArgumentParser:
         "--decision", action="store_true", default=False, help="add the decision values"
     )
     _add_model_options(_group(train, "model", "parameters."))
+    _add_encoder_options(_group(train, "encoding", "encoder."))
     for command in (train, predict, evaluate):
         command.add_argument("data", metavar="DATA", nargs="+", help="files, folders or patterns")
         _add_read_options(_group(command, "data (a COLUMN is a name, or a number from 0)", "read."))
@@ -72,16 +77,32 @@ def build_parser() -> ArgumentParser:
 
 
 def section(arguments: Namespace, prefix: str) -> dict[str, Any]:
-    """The given options of "parameters." or of "read.", by their names in Python."""
+    """The given options of "parameters.", "encoder." or "read.", by their names in Python."""
     items = vars(arguments).items()
     return {name.removeprefix(prefix): value for name, value in items if name.startswith(prefix)}
+
+
+def flags() -> dict[str, str]:
+    """The flag of each option that is spelled otherwise in Python."""
+    found = {"n_jobs": "--n-jobs"}
+
+    def note(flag: str, _metavar: Any, _help: str, name: str = "", **_: Any) -> None:
+        found[name or _python_name(flag)] = flag
+
+    for add_options in (_add_model_options, _add_encoder_options, _add_read_options):
+        add_options(note)
+    return found
+
+
+def _python_name(flag: str) -> str:
+    return flag.lstrip("-").replace("-", "_")
 
 
 def _group(command: ArgumentParser, title: str, prefix: str) -> _AddOption:
     group = command.add_argument_group(title)
 
     def add(flag: str, metavar: str | None, help: str, name: str = "", **settings: Any) -> None:
-        dest = prefix + (name or flag.lstrip("-").replace("-", "_"))
+        dest = prefix + (name or _python_name(flag))
         settings |= {"metavar": metavar} if metavar else {}
         group.add_argument(flag, dest=dest, help=help, **settings)
 
@@ -111,6 +132,12 @@ def _add_model_options(add: _AddOption) -> None:
     add("--seed", "N", "seeds the selection (0)", "random_state", type=int)
 
 
+def _add_encoder_options(add: _AddOption) -> None:
+    purpose = "scale numbers, fill gaps, encode text and dates (for CSV and Parquet)"
+    add("--encode", None, purpose, action=BooleanOptionalAction)
+    add("--max-categories", "N", "of a column of text (100)", type=_count)
+
+
 def _add_read_options(add: _AddOption) -> None:
     add("--target", "COLUMN", "the labels; -1 is the last column", type=_value)
     add("--weight", "COLUMN", "the rows' weights", type=_value)
@@ -121,7 +148,9 @@ def _add_read_options(add: _AddOption) -> None:
         "--as-text": "CSV: columns that are text",
     }.items():
         add(flag, "COLUMN,...", purpose, type=_values, action="extend")
-    add("--format", "NAME", "parquet, csv, tsv, libsvm or npy (from the suffix)")
+    add("--format", "NAME", "parquet, csv, tsv, libsvm, npy or zarr (from the suffix)")
+    add("--trim-labels", "CHARACTERS", "to remove from both ends of each label")
+    add("--storage-options", "KEY=VALUE,...", "for the file system of a URL", type=_pairs)
     add("--delimiter", "CHARACTER", "CSV: between values")
     add("--decimal", "CHARACTER", "CSV: . or ,")
     add("--skip-rows", "N", "CSV: the lines above the table", type=int)

@@ -9,6 +9,7 @@ from reduce_svm.archive import check_writable
 from reduce_svm.cli.arguments import section
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers import read
+from reduce_svm.dataset.readers.csv_files import feature_columns
 from reduce_svm.dataset.readers.files import find_files
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.persistence.model_file import ModelFile, read_model_file
@@ -22,9 +23,18 @@ def check_output(arguments: Namespace, *other_inputs: str) -> None:
     check_writable(output)
     if output.exists():
         beside = [options[role] for role in ("target", "weight") if _is_file(options.get(role))]
-        inputs = [Path(file.path) for file in find_files([*arguments.data, *beside])]
-        if any(p.exists() and p.samefile(output) for p in (*inputs, *map(Path, other_inputs))):
-            raise ValueError(f"{output} is one of the inputs. Choose another name for the output.")
+        local = [
+            path
+            for path in (*arguments.data, *beside)
+            if "://" not in path or path.startswith("file:")
+        ]
+        found = [file.path for file in find_files(local)] if local else []
+        refuse_overwriting(output, *found, *other_inputs)
+
+
+def refuse_overwriting(output: Path, *inputs: str) -> None:
+    if output.exists() and any(p.exists() and p.samefile(output) for p in map(Path, inputs)):
+        raise ValueError(f"{output} is one of the inputs. Choose another name for the output.")
 
 
 def require_labels(data: Dataset) -> Dataset:
@@ -76,7 +86,21 @@ def _read_like_training(arguments: Namespace, saved: ModelFile, labelled: bool) 
     options = defaults | options
     if data.text and options.get("target") is not None and steps[-1].classes_.dtype.kind in "OUT":
         options["as_text"] = [options["target"], *options.get("as_text", ())]
-    return read(paths, **options)
+    data = read(paths, **options)
+    if data.text and (texts := _text_columns(steps[0], data)):
+        options["as_text"] = [*texts, *options.get("as_text", ())]
+        return read(paths, **options)
+    return data
+
+
+def _text_columns(first_step: Any, data: Dataset) -> list[str]:
+    """The CSV columns that were text in training. In these files they may look like numbers."""
+    codes = getattr(first_step, "codes_", ())
+    present, names = feature_columns(data), getattr(first_step, "feature_names_in_", None)
+    pairs = zip(
+        present if names is None or data.feature_names is None else names, codes, strict=False
+    )
+    return [name for name, code in pairs if code.kind == "text" and name in present]
 
 
 def _read_bare(paths: Sequence[str], options: dict[str, Any], **roles: Any) -> Dataset:
@@ -84,5 +108,7 @@ def _read_bare(paths: Sequence[str], options: dict[str, Any], **roles: Any) -> D
 
 
 def _is_file(column: Any) -> bool:
-    """Beside .npy features, the labels and weights may be files of their own."""
-    return isinstance(column, str) and column.lower().endswith(".npy")
+    """Beside .npy or Zarr features, the labels and weights may be files of their own."""
+    return isinstance(column, str) and (
+        column.lower().endswith(".npy") or ".zarr" in column.lower()
+    )

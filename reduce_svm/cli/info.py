@@ -12,15 +12,15 @@ _ITEMS_SHOWN = 25
 
 def run(arguments: Namespace) -> None:
     saved = read_model_file(arguments.model)
-    *scalers, svc = steps = steps_of(saved.model)
+    *earlier, svc = steps = steps_of(saved.model)
     names = getattr(steps[0], "feature_names_in_", None)
     facts = {
         "model": " ".join(repr(svc).split()),
-        "scalers": [repr(scaler) for scaler in scalers],
+        "preprocessing": [repr(step) for step in earlier],
         "gamma": svc.gamma_,
         "classes": svc.classes_.tolist(),
         "n_support": svc.n_support_.tolist(),
-        "n_features": svc.n_features_in_,
+        "n_features": steps[0].n_features_in_,
         "feature_names": None if names is None else names.tolist(),
         "target": saved.columns.get("target"),
         "format_version": saved.version,

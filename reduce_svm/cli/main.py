@@ -8,6 +8,7 @@ from importlib import import_module
 
 from reduce_svm.cli.arguments import build_parser
 from reduce_svm.cli.interrupts import exiting_on_signals
+from reduce_svm.cli.spelling import with_flags
 from reduce_svm.monitor.text import printable
 
 _BROKEN_PIPE = 141  # as a shell reports death by SIGPIPE
@@ -43,11 +44,13 @@ def _settle_stdout() -> None:
 def _explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, ValueError | TypeError | OSError | MemoryError) and str(error):
+    if isinstance(error, ValueError | TypeError | ImportError | OSError | MemoryError) and str(
+        error
+    ):
         return str(error)
     return f"{type(error).__name__}: {error} (REDUCE_SVM_DEBUG=1 shows the traceback)"
 
 
 def _say(kind: str, message: object) -> None:
-    line = printable(" ".join(str(message).splitlines()))
+    line = printable(with_flags(" ".join(str(message).splitlines())))
     print(f"reduce-svm: {kind}: {line}", file=sys.stderr)

@@ -11,11 +11,13 @@ from distributed import LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import reduce_svm as rs
 from reduce_svm.cli.arguments import RECOVERIES, SELECTORS
 from reduce_svm.cli.main import main
+from reduce_svm.cli.spelling import with_flags
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(150, 3)), columns=["a", "b", "c"])
@@ -40,7 +42,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("data.csv", index=False)
-    run("train data.csv --target -2 --drop key --tol 1e-6 -o m")
+    run("train data.csv --target -2 --drop key --tol 1e-6 --no-encode -o m")
     return run
 
 
@@ -54,7 +56,7 @@ def test_every_parameter_reaches_the_estimator(run):
         "--degree 2 --coef0 1 --tol 0.01 --class-weight low=2,top=0.5 --break-ties --seed 3 "
         "--decision-function-shape ovr --selector meb:n_clusters=20 --recovery margin:margin=1.5 "
         "--finish exact --max-support 50 --memory-limit 1GB --max-time 500 --checkpoint saved "
-        "--device cpu --n-jobs 1"
+        "--device cpu --n-jobs 1 --no-encode"
     )
     expected = rs.TwoStageSVC(
         C=2.0, kernel="poly", gamma=0.5, degree=2, coef0=1.0, tol=0.01, break_ties=True,
@@ -90,7 +92,7 @@ def test_predict_finds_the_features_by_name(run):
 def test_unnamed_columns_are_remembered_by_position(run):
     TABLE[["label", "a", "key", "b", "c"]].to_csv("full.csv", index=False, header=False)
     X.to_csv("bare.csv", index=False, header=False)
-    run("train full.csv --target 0 --ids 2 --tol 1e-6 -o m")
+    run("train full.csv --target 0 --ids 2 --no-encode --tol 1e-6 -o m")
     for name in ("full.csv", "bare.csv"):
         assert_array_equal(predictions(run, f"m {name}").prediction, EXPECTED)
     assert json.loads(run("evaluate m full.csv --json").out)["accuracy"] == np.mean(EXPECTED == Y)
@@ -129,11 +131,51 @@ def test_unseen_labels_get_a_one_line_warning_and_stay_text(run):
     output = run("evaluate m odd.csv -q")
     assert output.err == (
         "reduce-svm: warning: 2 of 150 rows count as errors, since the model never saw their "
-        "labels: '\\x1b[2J', 'top.'. It knows 'low', 'mid', 'top'.\n"
+        "labels: '\\x1b[2J', 'top.'. It knows 'low', 'mid', 'top'. 'top.' differs from the "
+        "model's 'top' only by a trailing '.'. Pass --trim-labels '.' to remove it as the files "
+        "are read.\n"
     )
     assert f"Accuracy: {(EXPECTED == Y)[2:].sum() / 150:.2%} on 150 rows." in output.out
     assert "as mid" in output.out
     assert "\x1b" not in output.out
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_tables_are_encoded(run, header):
+    # In the new file the text looks like numbers, and one label is blank.
+    raw = pd.DataFrame({"a": X.a * 1e4, "zip": np.array(["007", "x", "y"])[CODES], "label": Y})
+    new = raw[CODES == 0].assign(label=[None] + ["low."] * ((CODES == 0).sum() - 1))
+    raw.to_csv("raw.csv", index=False, header=header)
+    new.to_csv("new.csv", index=False, header=header)
+    run("train raw.csv --target -1 --tol 1e-6 -o m")
+    features = np.column_stack([StandardScaler().fit_transform(raw[["a"]]), np.eye(3)[CODES]])
+    expected = SVC(tol=1e-6).fit(features, Y).decision_function(features[CODES == 0])
+    assert_allclose(predictions(run, "m new.csv --decision").iloc[:, 2:], expected, atol=1e-4)
+    scores = json.loads(run("evaluate m new.csv --trim-labels . --json").out)
+    assert (scores["accuracy"], scores["unlabelled"]) == (1, 1)
+    assert "--no-encode" in run("export m -o out", 1).err
+
+
+def test_export(run):
+    assert "0 is 'low', 1 is 'mid', 2 is 'top'" in run("export m -o out").err
+    assert "\nlabel 0 1 2\n" in Path("out").read_text()
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ("Pass header=True or header=False.", "Pass --header or --no-header."),
+        ("Pass skip_rows= or decimal=','.", "Pass --skip-rows or --decimal ','."),
+        ("It's text: pass as_text=['a b'].", "It's text: pass --as-text 'a b'."),
+        (
+            "max_time=2.5 ran out; raise memory_limit.",
+            "--max-time 2.5 ran out; raise --memory-limit.",
+        ),
+        ("target=1/a.csv has 'x skip_rows= y'", "target=1/a.csv has 'x skip_rows= y'"),
+    ],
+)
+def test_messages_name_flags_and_leave_users_text(message, expected):
+    assert with_flags(message) == expected
 
 
 def test_info(run):
@@ -166,9 +208,9 @@ def test_demo(capsys):
     [
         ("train data.csv -o new", 1, "--target"),
         ("train data.csv -o new --target lable", 1, "Did you mean 'label'?"),
-        ("train data.csv -o new --target label -C -1", 1, "'C' parameter"),
+        ("train data.csv -o new --target label -C -1", 1, "-C must be"),
         ("train data.csv -o new --target label --selector meb:size=3", 1, "'size'"),
-        ("train data.csv -o new --target key", 1, "Column 'label'"),
+        ("train data.csv -o new --target key --no-encode", 1, "Column 'label'"),
         ("train data.csv -o new --selector best", 2, "not one of random, meb"),
         ("train data.csv -o new --class-weight heavy", 2, "KEY=VALUE"),
         ("train data.csv -o new --workers 0", 2, "from 1"),
@@ -180,14 +222,16 @@ def test_demo(capsys):
         ("predict m data.csv -o m", 1, "one of the inputs"),
         ("predict m data.csv -o new.xlsx", 1, "must end in"),
         ("predict m data.csv -o new.csv --drop b", 1, "lacks columns"),
-        ("evaluate m data.csv --n-jobs 0", 1, "n_jobs"),
+        ("evaluate m data.csv --n-jobs 0", 1, "--n-jobs must"),
+        ("train data.csv -o new --no-encode --max-categories 3 --target a", 1, "no effect"),
+        ("export m -o m", 1, "one of the inputs"),
         ("info data.csv", 1, "data.csv is damaged, cut short or not a reduce-svm model"),
         ("info new\x1b[2J", 1, r"new\x1b[2J: No such file"),
     ],
 )
 def test_bad_input_gets_one_line_and_changes_no_file(run, line, status, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    output = run(line + " -q" * (not line.startswith("info")), status)
+    output = run(line + " -q" * (not line.startswith(("info", "export"))), status)
     assert output.err.startswith("reduce-svm: error: ")
     assert message in output.err
     assert (output.out, output.err.count("\n")) == ("", 1)
