@@ -96,6 +96,12 @@ def test_the_commonest_categories_do_not_depend_on_the_partitions(monkeypatch):
         assert encoder.get_feature_names_out().tolist() == ["word=a", "word=q"]
 
 
+@pytest.mark.parametrize("form", ["%d/%m/%Y", "%d.%m.%y %H:%M", "%d %b %Y", "%B %d, %Y"])
+def test_other_dates_are_not_taken_for_text_in_silence(form):
+    with pytest.warns(UserWarning, match="'day' seems to hold dates"):
+        rs.TableEncoder().fit(TABLE.assign(day=TABLE.day.dt.strftime(form)))
+
+
 def test_times_with_offsets_are_the_same_instants():
     times = pd.DataFrame({"t": pd.date_range("2020", periods=999, freq="11h", tz="Asia/Tokyo")})
     encoder = rs.TableEncoder().fit(times)

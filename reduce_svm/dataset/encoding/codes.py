@@ -1,6 +1,7 @@
 """How each kind of column becomes features."""
 
 import math
+import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,9 @@ from reduce_svm.dataset.encoding.profile import DAY, MOST_WORDS, Profile
 from reduce_svm.dataset.readers.csv_head import GAPS, NUMERIC_SHARE
 
 _PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+_LIKE_A_DATE = re.compile(
+    r"(\d{1,4}([./ -])(\d\d?|[A-Za-z]{3,9})\2|[A-Za-z]{3,9} \d\d?, )\d{1,4}($|[ T])"
+)
 
 
 @dataclass(frozen=True)
@@ -157,7 +161,14 @@ def _text_code(name: Any, words: Any, max_categories: int, marks_gaps: bool) -> 
         )
         return TextCode([], False)
     commonest = words.sort_by([("rows", "descending"), ("word", "ascending")])[:max_categories]
-    return TextCode(sorted(commonest["word"].to_pylist()), marks_gaps)
+    categories = sorted(commonest["word"].to_pylist())
+    if sum(bool(_LIKE_A_DATE.match(word)) for word in categories) > len(categories) / 2:
+        warnings.warn(
+            f"Column {name!r} seems to hold dates, such as {categories[0]!r}, but is "
+            "encoded as text. Only dates written as 2024-01-31 can be read without guessing.",
+            stacklevel=2,
+        )
+    return TextCode(categories, marks_gaps)
 
 
 def _values(cells: Cells, kind: str) -> Array:
