@@ -17,6 +17,7 @@ from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, survey
+from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.source import (
     CLASS_FLOOR,
@@ -52,7 +53,7 @@ def resample(selector: "Selector", X: Any, y: Any, weight: Any, seed: int) -> Bl
 
 
 def _select(selector: "Selector", data: Dataset, seed: int, engine: Engine) -> Block:
-    data = numeric(engine.place(counted(engine, data)))
+    data = numeric(labelled_rows(engine.place(counted(engine, data))))
     n_rows = data.n_rows or 1
     size = default_size(n_rows)
     share = SPARE * selector.sample_size(size) / n_rows
