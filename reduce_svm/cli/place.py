@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from reduce_svm.cli.interrupts import impatient
+from reduce_svm.dataset.settling import remove_copies
 from reduce_svm.monitor.terminal import restore_cursor, show_progress
 from reduce_svm.monitor.text import printable
 
@@ -20,6 +21,7 @@ def working(arguments: Namespace) -> Iterator[None]:
             client = stack.enter_context(connected(arguments.workers, arguments.scheduler))
             if not arguments.quiet:
                 print(f"Dashboard: {printable(client.dashboard_link)}", file=sys.stderr)
+        stack.callback(remove_copies)
         if not arguments.quiet:
             stack.enter_context(show_progress(keep=False))
         yield

@@ -5,6 +5,7 @@ import weakref
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
@@ -12,6 +13,9 @@ from reduce_svm.dataset.engine import open_engine, temporary_root
 
 # The copy is cut before any fit's memory limit is known, so its blocks are small.
 _BLOCK_BYTES = 4 << 20
+
+# Python's exit runs those that are left.
+_removals: list[Any] = []
 
 
 class _Lease:
@@ -27,8 +31,15 @@ def settled(data: Dataset, n_jobs: int | None = None) -> Dataset:
         if not data.text:
             return found
         lease, folder = _Lease(), temporary_root() / found.pieces[0].folder
-        weakref.finalize(lease, _remove_copy, stack.pop_all(), folder)
+        _removals[:] = [removal for removal in _removals if removal.alive]
+        _removals.append(weakref.finalize(lease, _remove_copy, stack.pop_all(), folder))
         return replace(found, lease=lease)
+
+
+def remove_copies() -> None:
+    """Without waiting for their datasets, which a traceback may hold until it is too late."""
+    while _removals:
+        _removals.pop()()
 
 
 def _remove_copy(engine: ExitStack, folder: Path) -> None:

@@ -65,6 +65,16 @@ def test_a_closed_pipe_is_quiet(tmp_path, noise, start):
     process.stdout = None
 
 
+def test_ctrl_c_removes_the_encoders_copy_of_text(tmp_path, noise, start):
+    np.savetxt(tmp_path / "noise.csv", noise, "%.3f", ",")
+    process = start("train noise.csv --target -1 -C 100 --finish exact -o m")
+    assert process.stderr.readline().startswith("encode")
+    assert list(tmp_path.glob("reduce-svm-*"))
+    process.send_signal(signal.SIGINT)
+    assert process.wait() == 130
+    assert not list(tmp_path.glob("reduce-svm-*"))
+
+
 def test_workers_listen_on_loopback_and_ctrl_c_leaves_nothing(tmp_path, noise, start):
     process = start("train noise.npy --target -1 -C 100 --finish exact -o m --workers 1")
     assert process.stderr.readline().startswith("Dashboard: http://127.0.0.1:")
