@@ -4,12 +4,14 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 _PATIENCE_SECONDS = 0.3
+_RETRY_SECONDS = 0.05
 
 _received: list[int] = []
 _shortcuts: list[Callable[[], None]] = []
@@ -42,9 +44,16 @@ def impatient(clean_up: Callable[[], None]) -> Iterator[None]:
 def _interrupt(number: int, _: Any) -> NoReturn:
     _received.append(number)
     logging.disable()  # Dask logs a traceback for each thing that it was doing
+    sys.unraisablehook = _interrupt_again
     if _shortcuts:
         threading.Timer(_PATIENCE_SECONDS, _exit).start()
     raise KeyboardInterrupt
+
+
+def _interrupt_again(unraisable: Any) -> None:
+    """Python drops an exception that is raised inside a callback, such as the compiler's."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(_RETRY_SECONDS, os.kill, (os.getpid(), _received[0])).start()
 
 
 def _exit() -> NoReturn:
