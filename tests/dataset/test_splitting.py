@@ -1,4 +1,5 @@
 import gc
+from operator import attrgetter
 
 import dask.config
 import numpy as np
@@ -68,6 +69,14 @@ def test_parts_train_and_score_like_their_rows(tmp_path, form):
     assert_array_equal(np.sort(model.support_), seen[np.sort(oracle.support_)])
     assert_array_equal(model.predict(test).compute(), oracle.predict(X[unseen]))
     assert model.score(test) == oracle.score(X[unseen], Y[unseen])
+
+
+def test_a_long_piece_of_a_part_streams_each_row_once_on_a_cluster(client):
+    _, test = as_dataset(X, Y).split(0.2)
+    with open_engine(None) as engine:
+        engine.block_bytes = 100
+        found = list(stream(engine, test, "rows", attrgetter("rows")))
+    assert_array_equal(np.concatenate(found), rows_of(test))
 
 
 def test_a_fit_with_the_same_seed_draws_other_keys():
