@@ -16,6 +16,7 @@ _HOMES = {
     "MarginRecovery": "selection.margin_recovery",
     "MemoryLimitError": "training.memory",
     "NeighborRecovery": "selection.neighbor_recovery",
+    "PathSearchCV": "estimators.search",
     "RandomSelection": "selection.random",
     "Selector": "selection.selector",
     "TableEncoder": "estimators.encoder",
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.dataset.readers import read as read
     from reduce_svm.estimators.encoder import TableEncoder as TableEncoder
+    from reduce_svm.estimators.search import PathSearchCV as PathSearchCV
     from reduce_svm.estimators.svc import TwoStageSVC as TwoStageSVC
     from reduce_svm.persistence.evaluation import evaluate as evaluate
     from reduce_svm.persistence.libsvm_model import export_libsvm as export_libsvm

@@ -129,6 +129,9 @@ def _add_model_options(add: _AddOption) -> None:
     add("--max-time", "SECONDS", "then keep the best model so far", type=float)
     add("--checkpoint", "FOLDER", "resume from here after an interruption")
     add("--device", "NAME", "auto (default) or cpu")
+    add(
+        "--tune", None, "choose C and gamma, where not given, by 5-fold search", action="store_true"
+    )
     add("--seed", "N", "seeds the selection (0)", "random_state", type=int)
 
 

@@ -12,10 +12,13 @@ from reduce_svm.cli.place import working
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.monitor.text import printable
+from reduce_svm.persistence.scaling import steps_of
 
 
 def run(arguments: Namespace) -> None:
-    svc = _estimator(section(arguments, "parameters.") | {"n_jobs": arguments.n_jobs})
+    parameters = section(arguments, "parameters.") | {"n_jobs": arguments.n_jobs}
+    tune = parameters.pop("tune", False)
+    svc = _estimator(parameters)
     settings_of(svc)  # refuses bad parameters before a cluster starts
     if arguments.output == "-":
         raise ValueError("A model cannot be written to standard output. Give -o a file's name.")
@@ -23,8 +26,17 @@ def run(arguments: Namespace) -> None:
     data = require_labels(reduce_svm.read(arguments.data, **section(arguments, "read.")))
     columns = note_columns(arguments, data)
     model = _with_encoder(svc, data, section(arguments, "encoder."))
+    if tune:
+        fixed: dict[str, Any] = {
+            name: [parameters[name]] for name in ("C", "gamma") if name in parameters
+        }
+        model = reduce_svm.PathSearchCV(model, **fixed, n_jobs=svc.n_jobs)
     with working(arguments):
         reduce_svm.save(model.fit(data), arguments.output, columns=columns)
+    svc = steps_of(model)[-1]
+    if tune:
+        best = f"C={svc.C:g} and gamma={svc.gamma_:g}, with an accuracy of {model.best_score_:.2%}"
+        print(f"Of {len(model.cv_results_['params'])} candidates, cross-validation chose {best}.")
     print(f"{svc.report_}\nSaved the model as {printable(arguments.output)}.")
 
 

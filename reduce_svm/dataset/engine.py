@@ -20,7 +20,7 @@ import psutil
 
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.events import PassProgress, emit
-from reduce_svm.runtime.threads import allow, pool, resolve_jobs
+from reduce_svm.runtime.threads import allow, pool, resolve_jobs, stop_signal
 
 Graph = dict[Any, Any]
 Result = TypeVar("Result")
@@ -31,11 +31,11 @@ DEFAULT_BLOCK_BYTES = 16 << 20
 @dataclass(frozen=True)
 class _LocalRunner:
     threads: int
-    stopped: threading.Event
-    deadline: float = math.inf
+    stopped: Callable[[], bool]
+    deadline: float
 
     def __call__(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        with allow(self.threads, lambda: self.stopped.is_set() or time.monotonic() > self.deadline):
+        with allow(self.threads, lambda: self.stopped() or time.monotonic() > self.deadline):
             return function(*arguments)
 
 
@@ -51,7 +51,8 @@ class Engine:
         self.n_processes = 1
         self.worker_memory = math.inf  # of the smallest worker
         self._cleanup = ExitStack()
-        self._stopped = threading.Event()
+        # A fit that is itself a task, as in a search, stops with that task.
+        self._closed, self._outer_stop = threading.Event(), stop_signal()
 
     @property
     def default_memory(self) -> int:
@@ -60,7 +61,10 @@ class Engine:
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         """What calls the function of each of `n_tasks` tasks that may run at once."""
-        return _LocalRunner(self.slots, self._stopped, self.deadline)
+        return _LocalRunner(self.slots, self._should_stop, self.deadline)
+
+    def _should_stop(self) -> bool:
+        return self._closed.is_set() or self._outer_stop()
 
     def share(self, value: Any) -> Any:
         """An argument through which many tasks get one copy of `value`."""
@@ -105,7 +109,7 @@ class Engine:
         return Path(self._cleanup.enter_context(folder)).name
 
     def close(self) -> None:
-        self._stopped.set()
+        self._closed.set()
         self._cleanup.close()
 
 

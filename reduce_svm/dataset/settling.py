@@ -10,6 +10,7 @@ from typing import Any
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import open_engine, temporary_root
+from reduce_svm.dataset.inputs import HeldPiece
 
 # The copy is cut before any fit's memory limit is known, so its blocks are small.
 _BLOCK_BYTES = 4 << 20
@@ -34,6 +35,12 @@ def settled(data: Dataset, n_jobs: int | None = None) -> Dataset:
         _removals[:] = [removal for removal in _removals if removal.alive]
         _removals.append(weakref.finalize(lease, _remove_copy, stack.pop_all(), folder))
         return replace(found, lease=lease)
+
+
+def copied(data: Dataset) -> Dataset:
+    """`settled`, with a binary copy of files in any format, so that each is read only once."""
+    on_disk = not (data.graph or data.lease or isinstance(data.pieces[0], HeldPiece))
+    return settled(replace(data, text=True, lengths=None) if on_disk else data)
 
 
 def remove_copies() -> None:

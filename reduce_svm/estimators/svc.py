@@ -26,7 +26,10 @@ from reduce_svm.estimators.scoring import accuracy
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.model import PairwiseModel
+from reduce_svm.solver.pool import Pool
 from reduce_svm.training.train import train
+
+Solved = tuple[Pool, float]
 
 
 class TwoStageSVC(ClassifierMixin, BaseEstimator):
@@ -128,6 +131,11 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        self.fit_from(None, X, y, sample_weight)
+        return self
+
+    def fit_from(self, last: Solved | None, X: Any, y: Any, sample_weight: Any) -> Solved | None:
+        """`fit`, warm-started from what this returned for the same data and a smaller C."""
         settings = settings_of(self)
         self._check_decision_parameters()
         data = as_dataset(X, y, sample_weight)
@@ -137,13 +145,13 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
                 "the column of labels with read(..., target=)."
             )
         with self._display():
-            trained = train(data, settings)
+            trained = train(data, settings, last and last[0].for_larger_C(last[1], settings.C))
         remember_features(self, trained.data)
         self.classes_, self.class_weight_ = trained.classes, trained.class_weight
         self._model, self.report_ = trained.outcome.model, trained.report
         if trained.outcome.trouble:
-            warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=2)
-        return self
+            warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=3)
+        return None if trained.outcome.pool is None else (trained.outcome.pool, settings.C)
 
     def _display(self) -> Any:
         if not self.verbose:

@@ -33,6 +33,8 @@ class ModelFile:
 def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -> None:
     """Write a fitted `TwoStageSVC`, or a `Pipeline` that ends in one, atomically.
 
+    Of a fitted search, its best model is written.
+
     Raises
     ------
     TypeError
@@ -40,6 +42,7 @@ def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -
     OSError
         If the file cannot be written. An earlier file is left as it was.
     """
+    model = getattr(model, "best_estimator_", model)
     pipeline = type(model) is Pipeline
     *scalers, (name, svc) = model.steps if pipeline else [(None, model)]
     encoder = scalers.pop(0) if scalers and type(scalers[0][1]) is TableEncoder else None

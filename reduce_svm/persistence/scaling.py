@@ -20,7 +20,8 @@ from reduce_svm.persistence.parameters import SCALERS
 
 
 def steps_of(model: Any) -> list[Any]:
-    """The encoder and the scalers, if any, then the classifier."""
+    """The encoder and the scalers, if any, then the classifier; of a search, its best model's."""
+    model = getattr(model, "best_estimator_", model)
     steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
     *earlier, svc = (step for step in steps if step not in (None, "passthrough"))
     scalers = earlier[1:] if earlier and type(earlier[0]) is TableEncoder else earlier

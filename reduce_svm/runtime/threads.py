@@ -82,6 +82,10 @@ def allowed_threads() -> int:
     return _current().threads
 
 
+def stop_signal() -> Callable[[], bool]:
+    return _current().should_stop
+
+
 def check_stop() -> None:
     """Call between slices of compiled work, which no signal can interrupt."""
     if _current().should_stop():

@@ -105,6 +105,25 @@ class Pool:
         pairs["pending"] |= pairs["top"] - pairs["bottom"] > tol
         return replace(self, pairs=pairs)
 
+    def for_larger_C(self, solved: float, C: float) -> Self:
+        """A start for `C`. Where many multipliers are at their bounds, all grow with the bounds."""
+        pairs, signs = (table[self.block.y] for table in pair_table(self.n_classes))
+        weight = self.block.weight[:, None]
+        bounded = self.alpha == solved * weight
+        at_bound, support = (
+            np.bincount(pairs[m], minlength=len(self.pairs)) for m in (bounded, self.alpha > 0)
+        )
+        grows = (4 * at_bound > support)[pairs]
+        alpha = np.where(bounded, C * weight, np.minimum(self.alpha * (C / solved), C * weight))
+        residual = signs - C / solved * (signs - self.residual)
+        state = self.pairs.copy()
+        state["pending"] = True
+        alpha, residual = (
+            np.where(grows, alpha, self.alpha),
+            np.where(grows, residual, self.residual),
+        )
+        return replace(self, alpha=alpha, residual=residual, pairs=state)
+
     def trimmed(self, size: int) -> Self:
         """The `size` rows nearest to a margin, or all the support vectors if they are more."""
         if len(self) <= size:

@@ -110,4 +110,4 @@ def proved(source: Source, pool: Pool, cut: float) -> Outcome:
     if not problem.kernel.definite:
         note = "this kernel is indefinite, so a KKT point, as this is, need not be the optimum."
         return Outcome(model, "exact", gap, note=note)
-    return Outcome(model, "exact", gap, exact=True)
+    return Outcome(model, "exact", gap, exact=True, pool=pool)

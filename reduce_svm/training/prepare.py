@@ -1,5 +1,6 @@
 """From a dataset and settings to a resolved problem: count, survey, encode."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, Survey, survey
 from reduce_svm.dataset.unlabelled import labelled_rows
@@ -61,6 +63,13 @@ def prepare(run: Run, data: Dataset) -> Prepared:
         if len(source.sample) < source.n_rows:
             source = replace(source, sample=_survey(run, source.data, seed, sizes).sample)
     return Prepared(source, sizes, found.labels[present], class_weight[present])
+
+
+def scale_gamma(data: Dataset) -> float:
+    """The value that gamma="scale" has on this data."""
+    with open_engine(None) as engine:
+        data = numeric(labelled_rows(counted(engine, data)))
+        return resolve_gamma("scale", survey(engine, data, SamplePlan(0, 0.0, 1, math.inf)))
 
 
 def _survey(run: Run, data: Dataset, seed: int, sizes: Sizes) -> Survey:

@@ -40,6 +40,7 @@ class Outcome:
     note: str = ""
     trouble: bool = False
     held_out: dict[str, float] | None = None
+    pool: Pool | None = None  # of an exact solution
 
 
 @dataclass

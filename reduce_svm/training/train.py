@@ -9,7 +9,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import open_engine
-from reduce_svm.runtime.threads import Stopped
+from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pool import Pool, pool_order
@@ -35,7 +35,8 @@ class Trained:
     data: Dataset
 
 
-def train(data: Dataset, settings: Settings) -> Trained:
+def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
+    """`warm` is a start for the exact finish, made from a solution on the same data."""
     with open_engine(settings.n_jobs) as engine:
         run = Run(settings, engine, MemoryPlan.of(engine, settings.memory_limit))
         engine.block_bytes = run.memory.block_bytes
@@ -46,8 +47,9 @@ def train(data: Dataset, settings: Settings) -> Trained:
                 run.checkpoint = Checkpoint.open(engine, data, settings)
         prepared = prepare(run, data)
         try:
-            outcome = _run_stages(run, prepared.source, prepared.sizes)
+            outcome = _run_stages(run, prepared.source, prepared.sizes, warm)
         except Stopped:
+            check_stop()  # only this fit's own deadline leaves a result
             assert run.best is not None
             outcome = run.best
     report = Report(
@@ -68,10 +70,10 @@ def train(data: Dataset, settings: Settings) -> Trained:
     return Trained(outcome, report, prepared.classes, prepared.class_weight, data)
 
 
-def _run_stages(run: Run, source: Source, sizes: Sizes) -> Outcome:
+def _run_stages(run: Run, source: Source, sizes: Sizes, warm: Pool | None) -> Outcome:
     finish, problem = run.settings.finish, source.problem
     second = exact.finish_none if finish == "none" else exact.finish_exact
-    if (resumed := run.checkpoint.pool()) is not None:
+    if (resumed := warm or run.checkpoint.pool()) is not None:
         try:
             return second(run, source, resumed)
         except MemoryLimitError:

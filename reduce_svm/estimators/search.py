@@ -1,0 +1,200 @@
+"""Choosing C and gamma by cross-validation, with each solution as the start of the next."""
+
+import time
+from collections.abc import Callable
+from itertools import product
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from reduce_svm.dataset.engine import open_engine
+from reduce_svm.dataset.inputs import as_dataset, is_lazy
+from reduce_svm.dataset.settling import copied
+from reduce_svm.estimators.parameters import check_jobs, settings_of
+from reduce_svm.estimators.paths import Fold, Rows, walk_paths
+from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.training.prepare import scale_gamma
+
+_DEFAULT_C = (0.1, 1.0, 10.0, 100.0)
+_DEFAULT_GAMMA_FACTORS = (0.25, 1.0, 4.0, 16.0)  # times the value of "scale"
+
+
+def _best_has(name: str) -> Callable[["PathSearchCV"], bool]:
+    return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), name)
+
+
+class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
+    """A grid search over C and gamma, with `GridSearchCV`'s results in less time.
+
+    For each fold and gamma, C rises and each fit starts from the last. These paths run side by
+    side, on the active Dask client or on local threads.
+
+    Parameters
+    ----------
+    estimator : TwoStageSVC, or a Pipeline that ends in one
+        The earlier steps are fitted inside each fold.
+    C : sequence of float, optional
+        By default 0.1, 1, 10 and 100.
+    gamma : sequence of float or str, optional
+        By default the value of "scale" times 1/4, 1, 4 and 16. A linear kernel has none.
+    cv : int or splitter, default=5
+        As in `GridSearchCV`. Lazy input takes only a number, of random folds by class.
+    scoring : str or callable, optional
+        By default accuracy. With lazy input, a callable gets (model, dataset, None).
+    refit : bool, default=True
+        Fit the best candidate to all rows.
+    n_jobs : int, optional
+        Local threads; all cores by default.
+
+    Attributes
+    ----------
+    cv_results_, best_index_, best_params_, best_score_, best_estimator_, n_splits_, refit_time_
+        As in `GridSearchCV`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        C: Any = None,
+        gamma: Any = None,
+        cv: Any = 5,
+        scoring: Any = None,
+        refit: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.C = C
+        self.gamma = gamma
+        self.cv = cv
+        self.scoring = scoring
+        self.refit = refit
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        steps, prefix, svc = _parts_of(self.estimator)
+        if is_lazy(X) and not (self.scoring in (None, "accuracy") or callable(self.scoring)):
+            raise ValueError("With lazy input, scoring must be 'accuracy' or a callable.")
+        self.scorer_ = check_scoring(svc, None if self.scoring == "accuracy" else self.scoring)
+        Cs = _values(svc, "C", _DEFAULT_C if self.C is None else self.C)
+        gammas = [svc.gamma] if self.gamma is None else _values(svc, "gamma", self.gamma)
+        rows, folds = self._folds(X, y, sample_weight, groups)
+        if self.gamma is None and svc.kernel != "linear":
+            features = rows.X if steps is None else clone(steps).fit_transform(rows.X, rows.y)
+            scale = scale_gamma(as_dataset(features, rows.y))
+            gammas = [float(f"{scale * factor:.3g}") for factor in _DEFAULT_GAMMA_FACTORS]
+
+        emit(StageStarted("search"))
+        start, rising = time.monotonic(), sorted(set(Cs))
+        with open_engine(check_jobs(self.n_jobs)) as engine:
+            paths = walk_paths(engine, steps, svc, self.scorer_, rows, folds, rising, gammas)
+        n_rows = rows.X.n_rows if is_lazy(rows.X) else len(rows.y)
+        emit(Stage("search", n_rows, None, None, time.monotonic() - start))
+        # From (fold, gamma, rising C, measure) to (measure, candidate, fold), with C outermost.
+        table = np.reshape(paths, (len(folds), len(gammas), len(rising), 3))
+        table = table[:, :, list(map(rising.index, Cs))].T.reshape(3, -1, len(folds))
+        self._record(
+            [{f"{prefix}C": C, f"{prefix}gamma": g} for C, g in product(Cs, gammas)], table
+        )
+
+        if self.refit:
+            start, best = time.monotonic(), clone(self.estimator).set_params(**self.best_params_)
+            weighted = {} if rows.weight is None else {f"{prefix}sample_weight": rows.weight}
+            self.best_estimator_ = best.fit(rows.X, rows.y, **weighted)
+            self.refit_time_ = time.monotonic() - start
+        return self
+
+    def _folds(self, X: Any, y: Any, weight: Any, groups: Any) -> tuple[Rows, list[Fold]]:
+        if not is_lazy(X):
+            if y is None:
+                raise ValueError("PathSearchCV requires y to be passed, but the target y is None.")
+            X, y, weight = indexable(X, y if hasattr(y, "iloc") else np.asarray(y), weight)
+            splits = check_cv(self.cv, y, classifier=True).split(X, y, groups)
+            return Rows(X, y, weight), [Fold(*split) for split in splits]
+        if not isinstance(self.cv, Integral) or groups is not None:
+            raise ValueError("With lazy input, cv must be a number of folds, without groups.")
+        data = copied(as_dataset(X, y, weight))
+        if not data.labelled:
+            raise ValueError("A search needs labels: pass y, or name them with read(target=).")
+        return Rows(data), [Fold(*pair) for pair in data.folds(int(self.cv))]
+
+    def _record(self, candidates: list[dict[str, Any]], table: Any) -> None:
+        results: dict[str, Any] = {"params": candidates}
+        for name in candidates[0]:
+            values = [candidate[name] for candidate in candidates]
+            kind = object if any(isinstance(value, str) for value in values) else None
+            results[f"param_{name}"] = np.ma.array(values, kind, mask=False)
+        for name, values in zip(("test_score", "fit_time", "score_time"), table, strict=True):
+            results[f"mean_{name}"], results[f"std_{name}"] = values.mean(1), values.std(1)
+        results |= {f"split{i}_test_score": scores for i, scores in enumerate(table[0].T)}
+        means = np.nan_to_num(results["mean_test_score"], nan=-np.inf)
+        results["rank_test_score"] = rankdata(-means, "min").astype(np.int32)
+        self.cv_results_, self.n_splits_, self.multimetric_ = results, table.shape[2], False
+        self.best_index_ = int(means.argmax())
+        self.best_params_ = candidates[self.best_index_]
+        self.best_score_ = float(results["mean_test_score"][self.best_index_])
+
+    @property
+    def _best(self) -> Any:
+        check_is_fitted(self)
+        if not self.refit:
+            raise AttributeError("This search has no model, since refit=False.")
+        return self.best_estimator_
+
+    @property
+    def classes_(self) -> Any:
+        return self._best.classes_
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._best.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self._best.feature_names_in_
+
+    def predict(self, X: Any) -> Any:
+        return self._best.predict(X)
+
+    def decision_function(self, X: Any) -> Any:
+        return self._best.decision_function(X)
+
+    @available_if(_best_has("predict_proba"))
+    def predict_proba(self, X: Any) -> Any:
+        return self._best.predict_proba(X)
+
+    def score(self, X: Any, y: Any = None, **weights: Any) -> float:
+        """By `scoring`."""
+        best = self._best
+        return self.scorer_(best, X, y, **weights)
+
+
+def _parts_of(estimator: Any) -> tuple[Any, str, TwoStageSVC]:
+    """The preprocessing if any, the prefix of the classifier's parameters, and the classifier."""
+    name, svc = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
+    if not isinstance(svc, TwoStageSVC):
+        raise TypeError("The estimator must be a TwoStageSVC, or a Pipeline that ends in one.")
+    return estimator[:-1] if name and len(estimator) > 1 else None, name and f"{name}__", svc
+
+
+def _values(svc: TwoStageSVC, name: str, values: Any) -> list[Any]:
+    if isinstance(values, str) or np.ndim(values) != 1 or not len(values):
+        raise ValueError(f"{name} must be a list of the values to try. Got {values!r} instead.")
+    for value in values:
+        settings_of(clone(svc).set_params(**{name: value}))
+    return list(values)
