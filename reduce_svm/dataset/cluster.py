@@ -4,7 +4,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -17,6 +17,7 @@ from dask.task_spec import Task, TaskRef
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine, Graph, Result, temporary_root
 from reduce_svm.dataset.inputs import HeldPiece
+from reduce_svm.dataset.relay import Relay
 from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
 
 _POLL_SECONDS = 0.2
@@ -83,6 +84,7 @@ class ClusterEngine(Engine):
         self.worker_memory = min(self._limits, default=self.worker_memory)
         self._submitted: WeakSet[Any] = WeakSet()
         self._folders: list[str] = []
+        self._relay = Relay(client)
 
     @property
     def default_memory(self) -> int:
@@ -90,6 +92,10 @@ class ClusterEngine(Engine):
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         return _WorkerRunner(self._n_jobs, alone=n_tasks <= len(self.workers))
+
+    def stage(self, name: str) -> AbstractContextManager[Any]:
+        super().stage(name)
+        return distributed.span("reduce-svm", name)
 
     def _submit(self, name: str, function: Callable[[], Any]) -> Any:
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
@@ -123,6 +129,7 @@ class ClusterEngine(Engine):
                         raise Stopped
                     with suppress(TimeoutError):
                         future.exception(timeout=_POLL_SECONDS)
+                    self._relay.deliver()
                     if marks:
                         self.report(sum(mark.done() for mark in marks), len(marks))
             return self.client.gather(results)
@@ -133,7 +140,7 @@ class ClusterEngine(Engine):
     def call_each(
         self, name: str, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
     ) -> list[Result]:
-        run = self.runner(len(calls))
+        run = partial(self._relay.sender(), self.runner(len(calls)))
         return self._wait([self._submit(name, partial(run, function, *call)) for call in calls])
 
     def scratch_folder(self) -> str:

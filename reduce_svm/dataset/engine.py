@@ -6,7 +6,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,6 +19,7 @@ import dask.threaded
 import psutil
 
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, emit
 from reduce_svm.runtime.threads import allow, pool, resolve_jobs, stop_signal
 
@@ -53,6 +54,7 @@ class Engine:
         self._cleanup = ExitStack()
         # A fit that is itself a task, as in a search, stops with that task.
         self._closed, self._outer_stop = threading.Event(), stop_signal()
+        self._pace = Pace()
 
     @property
     def default_memory(self) -> int:
@@ -98,8 +100,13 @@ class Engine:
         """Run a task for each tuple of arguments; on a cluster, side by side."""
         return [self.runner(1)(function, *arguments) for arguments in calls]
 
+    def stage(self, name: str) -> AbstractContextManager[Any]:
+        """Count the tasks that start inside the block as one stage's."""
+        self._pace = Pace()
+        return nullcontext()
+
     def report(self, done: int, total: int) -> None:
-        emit(PassProgress(done, total))
+        emit(PassProgress(done, total, self._pace.seconds_left(done, total, self.slots)))
 
     def scratch_folder(self) -> str:
         """A new private folder on each machine that runs tasks, until the engine closes."""
@@ -127,7 +134,7 @@ def temporary_root() -> Path:
     return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
-def _active_client() -> Any:
+def active_client() -> Any:
     distributed = sys.modules.get("distributed")
     if distributed is None:
         return None
@@ -143,7 +150,7 @@ def _active_client() -> Any:
 @contextmanager
 def open_engine(n_jobs: int | None, local: bool = False) -> Iterator[Engine]:
     """The active client's engine, unless there is none or `local` is set."""
-    client = None if local else _active_client()
+    client = None if local else active_client()
     if client is None:
         engine = Engine(n_jobs)
     else:

@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from reduce_svm.events import Event, PassProgress, Stage, StageStarted, listening
+from reduce_svm.events import Event, PassProgress, SolveProgress, Stage, StageStarted, listening
 from reduce_svm.monitor.text import printable
 
 _RECENT_STAGES = 12
@@ -40,12 +40,7 @@ def restore_cursor() -> None:
 
 
 def _describe(stage: Stage) -> str:
-    counts = f"{stage.rows_in:,} rows"
-    if stage.rows_out is not None:
-        counts += f" -> {stage.rows_out:,}"
-    if stage.n_support is not None:
-        counts += f", {stage.n_support:,} support vectors"
-    return f"{printable(stage.name):<12}{stage.seconds:>8.2f} s  {counts}"
+    return f"{printable(stage.name):<12}{stage.seconds:>8.2f} s  {stage.counts}"
 
 
 def _print_finished(event: Event) -> None:
@@ -61,10 +56,11 @@ class _Display:
             TextColumn("{task.description:<12}", markup=False),
             SpinnerColumn("line"),
             TimeElapsedColumn(),
-            BarColumn(),
+            BarColumn(16),
+            TextColumn("{task.fields[detail]}", markup=False),
             console=console,
         )
-        self._task = self._running.add_task("", visible=False)
+        self._task = self._running.add_task("", visible=False, detail="")
 
     def draw(self) -> Group:
         return Group(*self._recent, self._running)
@@ -73,10 +69,13 @@ class _Display:
         match event:
             case StageStarted(name):
                 self._running.remove_task(self._task)
-                self._task = self._running.add_task(printable(name), total=None)
+                self._task = self._running.add_task(printable(name), total=None, detail="")
             case PassProgress(done, total):
                 # A full bar would stop the clock, and a stage goes on after its pass.
-                self._running.update(self._task, completed=min(done, total - 1e-6), total=total)
+                completed = min(done, total - 1e-6)
+                self._running.update(self._task, completed=completed, total=total, detail=event)
+            case SolveProgress():
+                self._running.update(self._task, detail=event)
             case Stage():
                 self._running.update(self._task, visible=False)
                 self._show_finished(Text(_describe(event)))

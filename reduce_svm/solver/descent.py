@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver import smo
 from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes, sum_rows
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.pulse import Pulse
 
 _SMALLEST_SET, _LARGEST_SET = 256, 1024
 _LARGEST_WHOLE = 3000  # within the positions that a tagged vector can hold
@@ -59,8 +60,10 @@ class Descent:
     patience: float
     deadline: float
     cache_bytes: float
+    pulse: Pulse | None = None
     steps: int = 0
     stalled: bool = False
+    _set_aside: list[tuple[Array, Array]] = field(default_factory=list)  # by each shrinking
 
     @property
     def halted(self) -> bool:
@@ -82,6 +85,9 @@ class Descent:
             gap = top - bottom
             if gap <= max(tol, self.rounding * norm):
                 return
+            if self.pulse and time.monotonic() > self.pulse.due:
+                coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
+                self.pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
             if gap < best / 2:
                 best, steps_at_best = gap, self.steps
             self.stalled = not math.isfinite(gap) or self.steps - steps_at_best > self.patience
@@ -132,7 +138,9 @@ class Descent:
             return False
         inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
         part = variables.take(inside)
+        self._set_aside.append((variables.coef, outside))
         self.run(gram.take(inside), part, max(tol, goal), outermost=False)
+        self._set_aside.pop()
         changes = part.coef - variables.coef[inside]
         if not len(moved := np.flatnonzero(changes)):
             return False

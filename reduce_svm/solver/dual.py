@@ -20,6 +20,7 @@ from reduce_svm.kernels.primitives import kernel_sum
 from reduce_svm.solver import smo
 from reduce_svm.solver.descent import Descent, Variables
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.pulse import Pulse
 
 # Residuals this close to deciding the gap are rechecked; float32 must err by far less.
 _BORDER = 0.02
@@ -59,6 +60,7 @@ def solve(
     deadline: float = math.inf,
     cache_bytes: float = 0,
     rough_above: float = math.inf,
+    pulse: Pulse | None = None,
 ) -> Solution:
     """Reach a KKT gap of `tol`.
 
@@ -84,7 +86,7 @@ def solve(
     steps, rounding, attempt, status = 0, 0.0, 0, ""
     while not status:
         single = gram.in_float32
-        descent = Descent(*_limits(gram, variables, tol, attempt), deadline, cache_bytes)
+        descent = Descent(*_limits(gram, variables, tol, attempt), deadline, cache_bytes, pulse)
         if variables.gap() > tol:
             descent.run(gram, variables, max(tol / 2, _FLOAT32_TOL * single))
         steps, attempt = steps + descent.steps, attempt + 1

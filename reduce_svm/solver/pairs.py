@@ -14,6 +14,7 @@ from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.dual import Solution, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
+from reduce_svm.solver.pulse import Pulse
 
 
 def solve_pool(
@@ -22,11 +23,11 @@ def solve_pool(
     """Solve the pending pairs. Those that the time does not suffice for stay pending."""
     pending = np.flatnonzero(pool.pairs["pending"])
     cache_bytes /= min(len(pending) or 1, allowed_threads())
-    limits = (time.monotonic() + seconds, cache_bytes, problem.tol)
+    alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
+    limits = (time.monotonic() + seconds, cache_bytes, problem.tol, Pulse(tol, alpha, pairs))
     gram = Gram.of(problem.kernel, pool.block.X)
     solve_rows = partial(_solve_rows, gram, tol, limits)
     places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
-    alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
     bounds = problem.C * pool.block.weight
@@ -64,7 +65,7 @@ def solve_pool(
 def _solve_rows(
     gram: Gram,
     tol: float,
-    limits: tuple[float, float, float],
+    limits: tuple[float, float, float, Pulse],
     rows: Array,
     sign: Array,
     bound: Array,

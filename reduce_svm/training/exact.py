@@ -35,7 +35,7 @@ def second_stage(run: Run, source: Source, first: FirstStage, pool: Pool) -> Poo
     with run.stage("recover", source.n_rows) as counts:
         room = max(1, pool_capacity(run, source) - len(pool))
         found = run.settings.recovery.recover(source, first, room)
-        counts.rows_out = len(found.block)
+        counts.rows_out, run.recovered = len(found.block), found.block.rows
     seeds = source.draw(0)  # so that no pair lacks a class, whatever was recovered
     pool = pool.with_rows(seeds, np.ones((len(seeds), problem.n_classes - 1), bool))
     if run.settings.max_time:

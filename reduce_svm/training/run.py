@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.runtime.threads import Stopped
@@ -53,6 +56,7 @@ class Run:
     best: Outcome | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
     n_passes: int = 0
+    recovered: Array = field(default_factory=lambda: np.arange(0))
 
     def count_pass(self) -> None:
         self.n_passes += 1
@@ -71,9 +75,10 @@ class Run:
 
     @contextmanager
     def stage(self, name: str, rows_in: int) -> Iterator[Counts]:
-        emit(StageStarted(name))
+        emit(StageStarted(name, int(rows_in)))
         counts, start = Counts(rows_in), time.monotonic()
-        yield counts
+        with self.engine.stage(name):
+            yield counts
         rows_out, n_support = (n and int(n) for n in (counts.rows_out, counts.n_support))
         seconds = time.monotonic() - start
         self.stages.append(Stage(name, int(counts.rows_in), rows_out, n_support, seconds))
@@ -94,7 +99,7 @@ class Run:
                 # A first model must come in time too; after it, the engine minds the deadline.
                 left = self.deadline - time.monotonic() if self.best is None else math.inf
                 seconds = min(_SLICE_SECONDS, max(left, 0.5))
-                pool = self.engine.call("solve", solve_pool, problem, pool, tol, seconds, cache)
+                pool = self.engine.call(name, solve_pool, problem, pool, tol, seconds, cache)
                 on_slice(pool)
                 if pool.pairs["pending"].any() and time.monotonic() > self.deadline:
                     if self.best is None:

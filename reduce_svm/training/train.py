@@ -33,6 +33,7 @@ class Trained:
     classes: Array
     class_weight: Array
     data: Dataset
+    recovered: Array
 
 
 def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
@@ -67,7 +68,7 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
         held_out=outcome.held_out,
         n_unlabelled=data.n_unlabelled or 0,
     )
-    return Trained(outcome, report, prepared.classes, prepared.class_weight, data)
+    return Trained(outcome, report, prepared.classes, prepared.class_weight, data, run.recovered)
 
 
 def _run_stages(run: Run, source: Source, sizes: Sizes, warm: Pool | None) -> Outcome:

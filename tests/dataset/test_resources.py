@@ -91,7 +91,9 @@ def test_solves_and_passes_run_on_the_workers(client):
     groups = client.cluster.scheduler.task_prefixes
 
     def done():
-        return [groups[n].state_counts["memory"] if n in groups else 0 for n in ("survey", "solve")]
+        return [
+            groups[n].state_counts["memory"] if n in groups else 0 for n in ("survey", "stage 1")
+        ]
 
     before = done()
     oracles.assert_exact(staged().fit(X, y), X, y)

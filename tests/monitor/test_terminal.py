@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from reduce_svm.events import PassProgress, Stage, StageStarted, emit
+from reduce_svm.events import PassProgress, SolveProgress, Stage, StageStarted, emit
 from reduce_svm.monitor.terminal import show_progress
 
 NAME = "[red]x\x1b]0;title\x07"
@@ -14,6 +14,13 @@ SHOWN = r"[red]x\x1b]0;title\x07"
 class Terminal(io.StringIO):
     def isatty(self):
         return True
+
+
+def wait_for(terminal, text):
+    deadline = time.monotonic() + 10
+    while text not in terminal.getvalue():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def test_without_a_terminal_each_stage_is_a_plain_line(capsys, monkeypatch):
@@ -34,15 +41,17 @@ def test_without_a_terminal_each_stage_is_a_plain_line(capsys, monkeypatch):
 @pytest.mark.parametrize("keep", [True, False])
 def test_a_terminal_shows_the_running_stage_and_gets_its_cursor_back(monkeypatch, keep):
     monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "100")
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     with pytest.raises(KeyboardInterrupt), show_progress(keep):
         emit(Stage("survey", 50_000, 1_200, None, 1.5))
         emit(StageStarted(NAME))
         emit(PassProgress(1, 2))
-        deadline = time.monotonic() + 10
-        while SHOWN not in terminal.getvalue():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        wait_for(terminal, SHOWN)
+        emit(PassProgress(1, 2, seconds_left=75))
+        wait_for(terminal, "50% of the pass, about 01:15 left")
+        emit(SolveProgress(0.5, 1e-3, 1_234, 0, 1))
+        wait_for(terminal, "gap 0.5 -> 0.001, 1,234 support vectors")
         raise KeyboardInterrupt
     drawn = terminal.getvalue()
     assert "50,000 rows -> 1,200" in drawn

@@ -79,7 +79,7 @@ def lone_worker():
 @pytest.mark.parametrize(
     ("finish", "tasks"),
     [
-        ("exact", ["count", "survey", "solve", "recover", "check"]),
+        ("exact", ["count", "survey", "stage 1", "recover", "check"]),
         ("budget", ["budget", "curvature"]),
     ],
 )
