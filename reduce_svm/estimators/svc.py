@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
@@ -23,6 +22,7 @@ from reduce_svm.estimators.conversion import as_sklearn_svc
 from reduce_svm.estimators.features import matched, remember_features
 from reduce_svm.estimators.parameters import check_choice, check_jobs, settings_of
 from reduce_svm.estimators.scoring import accuracy
+from reduce_svm.monitor.watch import watched
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.model import PairwiseModel
@@ -66,7 +66,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
     random_state : int or RandomState, optional
         Seeds the selection. The default is a fixed seed.
     verbose : bool, default=False
-        Show the stages on standard error.
+        Show the stages as they run: on standard error, or in the notebook.
 
     Attributes
     ----------
@@ -74,6 +74,8 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         As in `SVC`, with its signs and order.
     support_ : int array of shape (n_support,)
         Source row numbers.
+    recovered_ : int array
+        The source rows that the recovery brought back. Empty in a model loaded from a file.
     gamma_ : float
     report_ : Report
         The stages, and whether the model is exact.
@@ -144,21 +146,16 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
                 "TwoStageSVC requires y to be passed, but the target y is None. For files, name "
                 "the column of labels with read(..., target=)."
             )
-        with self._display():
+        with watched(self, self.verbose) as conclude:
             trained = train(data, settings, last and last[0].for_larger_C(last[1], settings.C))
+            conclude(trained.report)
         remember_features(self, trained.data)
         self.classes_, self.class_weight_ = trained.classes, trained.class_weight
         self._model, self.report_ = trained.outcome.model, trained.report
+        self.recovered_ = trained.recovered
         if trained.outcome.trouble:
             warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=3)
         return None if trained.outcome.pool is None else (trained.outcome.pool, settings.C)
-
-    def _display(self) -> Any:
-        if not self.verbose:
-            return nullcontext()
-        from reduce_svm.monitor.terminal import show_progress
-
-        return show_progress()
 
     def _check_decision_parameters(self) -> None:
         check_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))

@@ -66,6 +66,7 @@ def unpack_svc(packed: dict[str, Any]) -> TwoStageSVC:
     svc.classes_, svc.class_weight_ = packed["classes"], _checked(packed, "class_weight", (k,))
     svc._index_base, svc.report_ = packed["index_base"], Report.from_dict(packed["report"])
     repr(svc.report_)  # a report that cannot be shown is damaged
+    svc.recovered_ = rows[:0]  # they are no part of the model
     _set_features(svc, packed, width)
     return svc
 

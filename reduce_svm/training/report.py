@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from reduce_svm.events import Stage
+from reduce_svm.training.html import card, paragraph, stage_table
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,10 +71,17 @@ class Report:
             lines.append(
                 f"{stage.name:<12}{stage.rows_in:>14,}{out:>12}{support:>10}{stage.seconds:>10.2f}"
             )
-        lines.append(
+        return "\n".join([*lines, *self.summary()])
+
+    def _repr_html_(self) -> str:
+        return card(stage_table(self.stages), *map(paragraph, self.summary()))
+
+    def summary(self) -> list[str]:
+        """The sentences below the table of stages."""
+        lines = [
             f"{self.n_support:,} support vectors in {self.seconds:.2f} s on the {self.device}; "
             f"passes over the data: {self.n_passes}; finish: {self.finish}."
-        )
+        ]
         if self.n_unlabelled:
             lines.append(f"Rows left out for want of a label: {self.n_unlabelled:,}.")
         if self.held_out:
@@ -81,4 +89,4 @@ class Report:
                 f"{name} {100 * a:.2f}%" for name, a in self.held_out.items() if name != "rows"
             )
             lines.append(f"Accuracy on {self.held_out['rows']:,} unseen rows: {', '.join(scores)}.")
-        return "\n".join([*lines, self.verdict])
+        return [*lines, self.verdict]

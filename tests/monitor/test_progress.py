@@ -1,0 +1,75 @@
+import logging
+from dataclasses import replace
+from html import escape
+from types import SimpleNamespace
+
+import nbformat
+import numpy as np
+from nbclient import NotebookClient
+
+import reduce_svm as rs
+from reduce_svm.dataset.pace import Pace
+from reduce_svm.events import PassProgress, SolveProgress, Stage, StageStarted
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.monitor.board import Board
+from reduce_svm.solver.descent import Descent, Variables
+from reduce_svm.solver.gram import Gram
+
+MARKUP = "<script>alert('x')</script>"
+
+
+def test_a_long_solve_is_heard_and_logged(long_solve, caplog):
+    with caplog.at_level(logging.DEBUG, "reduce_svm"):
+        first, second = long_solve()
+    assert 0 < first.n_support < 150_000 and first.gap > first.tol == 1e-3
+    assert (second.pairs_done, second.n_pairs) == (0, 1)
+    assert f"gap {first.gap:.2g} -> 0.001, {first.n_support:,} support vectors" in caplog.messages
+    stages = [record.message for record in caplog.records if record.levelno == logging.INFO]
+    assert stages[-1].startswith("select took") and stages[-1].endswith("150,000 rows -> 150,000")
+
+
+def test_support_vectors_are_counted_through_shrinking():
+    X, y, _ = rs.synthetic.arrays(rs.synthetic.overlap(8_000))
+    sign, counts = y.astype(float), []
+    variables = Variables(0 * sign, sign.copy(), np.minimum(sign, 0), np.maximum(sign, 0))
+    every_round = SimpleNamespace(due=0, beat=lambda gap, n_support: counts.append(n_support))
+    Descent(0, 1e9, np.inf, 0, every_round).run(Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3)
+    assert counts[0] == 0
+    np.testing.assert_allclose(counts[-3:], np.count_nonzero(variables.coef), rtol=0.02)
+
+
+def test_time_left_follows_the_pace_or_is_not_given():
+    times = iter([0, 9, 10, 14, 99, 100, 104])
+    pace = Pace(lambda: next(times))
+    guesses = [pace.seconds_left(done, 8, slots=2) for done in (1, 2, 2, 2, 8, 2)]
+    assert guesses == [None, 30, 26, None, None, 12]  # the last is of a second pass
+    assert str(PassProgress(2, 8, 90)) == "25% of the pass, about 01:30 left"
+
+
+def test_a_board_shows_the_running_stage():
+    board = Board(MARKUP)
+    board.update(Stage("stage 1", 4_000, None, 321, 0.5))
+    board.update(StageStarted(MARKUP, 9_000_000))
+    board.update(PassProgress(1, 4, 7_200))
+    html = board.html()
+    assert all(text in html for text in ("<b>321</b>", "<b>25%</b>", "9,000,000"))
+    assert "<b>2:00:00</b>" in html or "<b>1:59:" in html
+    assert MARKUP not in html and html.count(escape(MARKUP)) == 3
+    board.update(SolveProgress(0.25, 1e-3, 400, 2, 6))
+    assert "<b>2 of 6</b>" in board.html() and "left in this pass" not in board.html()
+
+
+def test_a_report_is_a_table_in_which_text_stays_text():
+    report = rs.TwoStageSVC().fit(np.arange(2400.0).reshape(-1, 2), np.arange(1200) > 600).report_
+    html = report._repr_html_()
+    assert html.count("<tr") == 1 + len(report.stages)
+    assert ">1,200</td>" in html and report.verdict in html
+    odd = replace(report, exact=False, note=MARKUP, stages=(Stage(MARKUP, 0, None, None, 0),))
+    assert MARKUP not in odd._repr_html_() and odd._repr_html_().count(escape(MARKUP)) == 2
+
+
+def test_a_notebook_gets_one_output_that_ends_as_the_report():
+    code = "import reduce_svm as rs; rs.TwoStageSVC(verbose=True).fit([[0], [1]], [0, 1]);"
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    (output,) = NotebookClient(notebook).execute().cells[0].outputs
+    assert "Exact: the KKT gap over all 2 rows" in output.data["text/html"]
