@@ -29,9 +29,10 @@ _HOMES = {
     "save": "persistence.model_file",
     "write_predictions": "persistence.predictions",
 }
-__all__ = [*_HOMES, "synthetic"]
+__all__ = [*_HOMES, "synthetic"]  # without `plots`, which needs matplotlib
 
 if TYPE_CHECKING:
+    from reduce_svm import plots as plots
     from reduce_svm import synthetic as synthetic
     from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.dataset.readers import read as read
@@ -57,8 +58,8 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name == "synthetic":
-        return import_module(f"{__name__}.synthetic")
+    if name in ("plots", "synthetic"):
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

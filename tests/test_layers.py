@@ -19,6 +19,7 @@ LAYERS = [
     "selection",
     "training",
     "monitor",
+    "plots",
     "estimators",
     "persistence",
     "cli",

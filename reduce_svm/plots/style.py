@@ -1,0 +1,28 @@
+"""What the plots share."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from sklearn.pipeline import Pipeline
+
+from reduce_svm.monitor.text import printable
+
+BLUE, ORANGE, GREY = "#2a78d6", "#e8833a", "#c4c8ce"
+
+
+def literal(value: object) -> str:
+    """Users' text, which matplotlib must not read as a formula."""
+    return printable(value).replace("$", r"\$")
+
+
+def axes_or_new(ax: Any, size: tuple[float, float]) -> Any:
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def unwrapped(model: Any) -> tuple[list[Any], Any]:
+    """The preprocessing steps and the classifier of a model, a pipeline or a search."""
+    model = getattr(model, "best_estimator_", model)
+    if not isinstance(model, Pipeline):
+        return [], model
+    inner, classifier = unwrapped(model[-1])
+    return [model[:-1]] * (len(model) > 1) + inner, classifier
