@@ -1,0 +1,100 @@
+"""Draws the pictures in docs/images. Run `uv run python -m docs.pictures`; it needs Chromium."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+import matplotlib.pyplot as plt
+from distributed import Client
+from PIL import Image
+from sklearn.datasets import make_moons
+
+import reduce_svm as rs
+from reduce_svm.events import Event, SolveProgress, StageStarted, listening
+from tests.browser import browser_page
+
+IMAGES = Path(__file__).with_name("images")
+X, Y = make_moons(20_000, noise=0.13, random_state=0)
+FRAME = {"xlim": (-1.55, 2.45), "ylim": (-1.0, 1.5)}
+SELECTORS = {
+    "random": rs.RandomSelection(600),
+    "meb": rs.MEBClustering(200),
+    "hull": rs.ConvexConcaveHull(),
+    "fisher": rs.FisherTreeFilter(),
+    "tree": rs.TreeDirectedSampling(),
+    "cascade": rs.CascadeSelection(),
+}
+
+
+class Photographed(Exception):
+    """Ends a fit that has served its purpose."""
+
+
+def save(name: str, png: bytes) -> None:
+    """With a palette, which makes the file a third of the size."""
+    image = Image.open(io.BytesIO(png)).convert("RGB")
+    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(IMAGES / f"{name}.png", optimize=True)
+
+
+def save_figure(name: str, figure: Any) -> None:
+    for ax in figure.axes:
+        ax.set(xticks=[], yticks=[], xlabel="", ylabel="", **FRAME)
+    figure.savefig(png := io.BytesIO(), dpi=120)
+    save(name, png.getvalue())
+
+
+def draw_selectors() -> None:
+    for name, selector in SELECTORS.items():
+        figure, ax = plt.subplots(figsize=(3.6, 2.5), layout="constrained")
+        rs.plots.selection(selector, X, Y, ax=ax, legend=False)
+        save_figure(f"selector-{name}", figure)
+
+
+def draw_method() -> None:
+    selector = rs.MEBClustering(200)
+    model = rs.TwoStageSVC(C=10, gamma=1, selector=selector, recovery=rs.ClusterRecovery()).fit(
+        X, Y
+    )
+    few = selector.fit_resample(X, Y)
+    first = rs.TwoStageSVC(C=10, gamma=1).fit(*few)
+    figure, axes = plt.subplots(1, 3, figsize=(10.5, 2.9), layout="constrained")
+    plt.setp(axes, **FRAME)  # first, so that the boundaries reach the edges
+    rs.plots.selection(selector, X, Y, ax=axes[0], legend=False)
+    rs.plots.boundary(first, *few, ax=axes[1], legend=False)
+    axes[1].collections[0].set_facecolor(axes[0].collections[1].get_facecolor())
+    rs.plots.boundary(model, X, Y, ax=axes[2], legend=False)
+    axes[0].set_title(f"1. Select {len(few[1]):,} representatives of {len(Y):,} rows")
+    axes[1].set_title("2. Train a first SVM on them")
+    axes[2].set_title("3. Recover nearby rows, refit, and prove")
+    save_figure("method", figure)
+
+
+def draw_dashboard() -> None:
+    """The page in the middle of stage 2."""
+    cluster = Client(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0")
+    with cluster as client, browser_page(viewport={"width": 1040, "height": 385}) as page:
+        events: list[Event] = []
+
+        def photograph(event: Event) -> None:
+            events.append(event)
+            if event == StageStarted("stage 2"):
+                events[:] = [event]
+            solving = events[0] == StageStarted("stage 2") and isinstance(event, SolveProgress)
+            if solving and len(events) > 10 and event.gap < 0.1:
+                page.goto(urljoin(client.dashboard_link, "fits"))
+                page.wait_for_selector("svg")
+                save("dashboard", page.screenshot())
+                raise Photographed
+
+        with listening(photograph), suppress(Photographed):
+            rs.TwoStageSVC(C=1, gamma=0.115, finish="none").fit(rs.synthetic.overlap(200_000))
+            raise RuntimeError("The fit ended before its picture was taken.")
+
+
+if __name__ == "__main__":
+    plt.rcParams["axes.titlesize"] = 10
+    draw_selectors()
+    draw_method()
+    draw_dashboard()
