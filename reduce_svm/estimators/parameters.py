@@ -103,6 +103,7 @@ def settings_of(estimator: Any) -> Settings:
         seed=seed_of(random_state),
         seed_was_drawn=not isinstance(random_state, Integral | None),
         n_jobs=check_jobs(e.n_jobs),
+        calibrate=bool(check_choice("calibrate", e.calibrate, (False, True))),
     )
     settings.selector.sample_size(1)
     settings.recovery.check_parameters()

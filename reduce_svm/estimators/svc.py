@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array
@@ -21,6 +22,7 @@ from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.conversion import as_sklearn_svc
 from reduce_svm.estimators.features import matched, remember_features
 from reduce_svm.estimators.parameters import check_choice, check_jobs, settings_of
+from reduce_svm.estimators.probabilities import Calibrated, refuse_calibrated
 from reduce_svm.estimators.scoring import accuracy
 from reduce_svm.monitor.watch import watched
 from reduce_svm.selection.recovery import Recovery
@@ -30,6 +32,12 @@ from reduce_svm.solver.pool import Pool
 from reduce_svm.training.train import train
 
 Solved = tuple[Pool, float]
+
+
+def _calibrates(svc: "TwoStageSVC") -> bool:
+    if not svc.calibrate:
+        raise AttributeError("Probabilities need a fit with calibrate=True.")
+    return True
 
 
 class TwoStageSVC(ClassifierMixin, BaseEstimator):
@@ -60,6 +68,9 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         Seconds after which the best model so far is returned, with a `ConvergenceWarning`.
     checkpoint : path, optional
         A folder from which a fit with the same data and parameters resumes.
+    calibrate : bool, default=False
+        Add `predict_proba`, from side fits' held-out rows. `predict` is then its argmax, and
+        `decision_function` gives log-odds, or each class's log-probability.
     device : {"auto", "cpu"}, default="auto"
     n_jobs : int, optional
         Threads; all cores by default.
@@ -100,6 +111,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         memory_limit: int | str | None = None,
         max_time: float | None = None,
         checkpoint: Any = None,
+        calibrate: bool = False,
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -121,6 +133,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         self.memory_limit = memory_limit
         self.max_time = max_time
         self.checkpoint = checkpoint
+        self.calibrate = calibrate
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
@@ -153,6 +166,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         self.classes_, self.class_weight_ = trained.classes, trained.class_weight
         self._model, self.report_ = trained.outcome.model, trained.report
         self.recovered_ = trained.recovered
+        self._calibration = trained.calibration
         if trained.outcome.trouble:
             warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=3)
         return None if trained.outcome.pool is None else (trained.outcome.pool, settings.C)
@@ -164,7 +178,7 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
 
     def decision_function(self, X: Any) -> Any:
-        """As `SVC`'s. A Dask array for lazy input."""
+        """As `SVC`'s, unless it is calibrated. A Dask array for lazy input."""
         check_is_fitted(self)
         k, ovo = len(self.classes_), self.decision_function_shape == "ovo"
         empty = np.empty(0 if k == 2 else (0, k * (k - 1) // 2 if ovo else k))
@@ -173,6 +187,16 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> Any:
         """Each row's class. A Dask array for lazy input."""
         return self._apply(X, self.block_predictor(), self.classes_[:0])
+
+    @available_if(_calibrates)
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each of `classes_`. A Dask array for lazy input."""
+        return self._apply_calibrated(X, Calibrated.probabilities)
+
+    @available_if(_calibrates)
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`, which stays finite where that rounds to 0."""
+        return self._apply_calibrated(X, Calibrated.log_probabilities)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The accuracy, in one pass. A `Dataset` brings its own labels and weights."""
@@ -183,17 +207,35 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
 
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.svm.SVC` with this decision function. It needs no `reduce_svm`."""
+        refuse_calibrated(self.calibrated(), "scikit-learn's SVC")
         return as_sklearn_svc(self, self._fitted)
 
     def block_predictor(self) -> Callable[[Block], Array]:
         """`predict` for one matched block, as a function that can travel to workers."""
         check_is_fitted(self)
         self._check_decision_parameters()
+        if calibrated := self.calibrated():
+            return calibrated.predict
         return partial(_predict, self._model, self.classes_, self.break_ties)
 
     def block_decider(self) -> Callable[[Block], Array]:
         """`decision_function` for one matched block, likewise."""
+        if calibrated := self.calibrated():
+            return calibrated.decide
         return partial(_decide, self._fitted, self.decision_function_shape == "ovo")
+
+    def calibrated(self) -> Calibrated | None:
+        """The block functions of a calibrated model, or None for a plain one."""
+        check_is_fitted(self)
+        if not self.calibrate or self._calibration is None:
+            return None
+        ovo = self.decision_function_shape == "ovo"
+        return Calibrated(self._model, self._calibration, self.classes_, ovo)
+
+    def _apply_calibrated(self, X: Any, method: Callable[[Calibrated, Block], Array]) -> Any:
+        if not (calibrated := self.calibrated()):
+            raise NotFittedError("This model was fitted without calibrate=True. Fit it again.")
+        return self._apply(X, partial(method, calibrated), np.empty((0, len(self.classes_))))
 
     def _apply(self, X: Any, function: Callable[[Block], Array], empty: Array) -> Any:
         data, n_jobs = matched(self, X), check_jobs(self.n_jobs)

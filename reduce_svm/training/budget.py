@@ -19,7 +19,7 @@ from reduce_svm.training.run import Outcome, Run
 
 _GROWTH = 4
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
-_SAMPLE_TOL, _FINAL_TOL = 1e-3, 5e-5
+_SAMPLE_TOL, FINAL_TOL = 1e-3, 5e-5
 _MOST_PASSES = 60
 
 
@@ -102,16 +102,14 @@ class BudgetFit:
     def fit_seen_rows(self) -> float:
         """Returns the score on the held-out rows."""
         with self._run.stage("budget fit", self._source.n_rows) as counts:
-            self._converged = self._minimise(self._evaluate_seen, _FINAL_TOL, self._save)
+            self._converged = self._minimise(self._evaluate_seen, FINAL_TOL, self._save)
             counts.n_support = len(self._newton.model.support)
         return self._held_out.score("budget", self._newton.model)
 
     def finish(self) -> Outcome:
         if self._held_out.unseen is not None:
             with self._run.stage("last rows", self._held_out.unseen.n_rows):
-                self._converged = self._newton.minimise(
-                    self._evaluate_all, _FINAL_TOL, _MOST_PASSES
-                )
+                self._converged = self._newton.minimise(self._evaluate_all, FINAL_TOL, _MOST_PASSES)
         model = self._newton.model
         note = f"a budget model on {len(model.support):,} centres, fitted to every row."
         if not self._converged:

@@ -28,3 +28,4 @@ class Settings:
     seed: int
     seed_was_drawn: bool
     n_jobs: int | None
+    calibrate: bool = False

@@ -12,8 +12,10 @@ from reduce_svm.dataset.engine import open_engine
 from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import Source
+from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.pool import Pool, pool_order
 from reduce_svm.training import exact
+from reduce_svm.training.calibrate import calibrate
 from reduce_svm.training.checkpoint import Checkpoint
 from reduce_svm.training.contest import centre_count, finish_on_budget
 from reduce_svm.training.memory import MemoryLimitError, MemoryPlan
@@ -34,6 +36,7 @@ class Trained:
     class_weight: Array
     data: Dataset
     recovered: Array
+    calibration: Calibration | None = None
 
 
 def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
@@ -53,6 +56,9 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
             check_stop()  # only this fit's own deadline leaves a result
             assert run.best is not None
             outcome = run.best
+        calibration = None
+        if settings.calibrate:
+            calibration = calibrate(run, prepared.source, outcome, prepared.class_weight)
     report = Report(
         finish=outcome.finish,
         exact=outcome.exact,
@@ -68,7 +74,9 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
         held_out=outcome.held_out,
         n_unlabelled=data.n_unlabelled or 0,
     )
-    return Trained(outcome, report, prepared.classes, prepared.class_weight, data, run.recovered)
+    return Trained(
+        outcome, report, prepared.classes, prepared.class_weight, data, run.recovered, calibration
+    )
 
 
 def _run_stages(run: Run, source: Source, sizes: Sizes, warm: Pool | None) -> Outcome:

@@ -27,6 +27,9 @@ EXCUSED_FOR_SVC_TOO = dict.fromkeys(
     ],
     "gamma='scale' ignores the weights, as SVC's does",
 )
+EXCUSED_IF_CALIBRATED = EXCUSED_FOR_SVC_TOO | {
+    "check_class_weight_classifiers": "the likeliest class is true to the shares, not the weights"
+}
 
 
 def both(X, y, **parameters):
@@ -34,7 +37,10 @@ def both(X, y, **parameters):
     return ours.fit(X, y), SVC(tol=1e-7, **parameters).fit(X, y)
 
 
-@parametrize_with_checks([rs.TwoStageSVC()], expected_failed_checks=lambda _: EXCUSED_FOR_SVC_TOO)
+@parametrize_with_checks(
+    [rs.TwoStageSVC(), rs.TwoStageSVC(calibrate=True)],
+    expected_failed_checks=lambda e: EXCUSED_IF_CALIBRATED if e.calibrate else EXCUSED_FOR_SVC_TOO,
+)
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

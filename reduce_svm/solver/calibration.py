@@ -1,0 +1,84 @@
+"""Class probabilities from a one-against-one model's decision values.
+
+Each pair's log-odds are a rising line in its decision value (Platt, 1999). The pairs are coupled
+in closed form (Price, Knerr, Personnaz and Dreyfus, 1994): p(a) is in proportion to
+1 / (1 + the sum over b of the odds of b against a).
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Self
+
+import numpy as np
+from scipy.special import expit, log_softmax
+
+from reduce_svm.arrays import Array, Matrix
+from reduce_svm.solver.model import PairwiseModel, pair_table
+
+_CHUNK_VALUES = 1 << 17
+_LIKELIEST_SLOPE = 3.0  # log-odds for each standard deviation of the decision values
+_MOST_STEPS, _TOL = 100, 1e-10
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """For each pair, its first class has the log-odds `slope` x decision + `offset`."""
+
+    slope: Array
+    offset: Array
+
+    @classmethod
+    def fit(cls, margins: Array, codes: Array, weight: Array) -> Self:
+        """From y f(x) of rows that f has not seen. `weight` is the rows that each stands for."""
+        members = [np.flatnonzero(codes == code) for code in range(margins.shape[1] + 1)]
+        lines = [
+            _fit_line(margins[first, b - 1], -margins[second, a], weight[first], weight[second])
+            for (a, first), (b, second) in combinations(enumerate(members), 2)
+        ]
+        return cls(*np.array(lines).T.copy())
+
+    def log_probabilities(self, model: PairwiseModel, X: Matrix) -> Array:
+        """Shape (n, k)."""
+        pairs, signs = pair_table(model.n_classes)
+        n, step = X.shape[0], max(1, _CHUNK_VALUES // len(self.slope))
+        result = np.empty((n, model.n_classes))
+        for start in range(0, n, step):
+            log_odds = model.decisions(X[start : start + step]) * self.slope + self.offset
+            against = log_odds.T[pairs] * -signs[:, :, None]
+            top = against.max(axis=1, initial=0)
+            total = np.exp(-top) + np.exp(against - top[:, None]).sum(axis=1)
+            result[start : start + step] = log_softmax(-top - np.log(total), axis=0).T
+        return result
+
+
+def _fit_line(first: Array, second: Array, first_weight: Array, second_weight: Array) -> Array:
+    """Logistic regression on two classes' decision values, by damped Newton steps.
+
+    A gamma prior keeps the slope positive on noise, and finite where the classes are apart. The
+    offset is free, so the mean probability is the first class's share exactly.
+    """
+    means = np.array([first.mean(), second.mean()])
+    centre, spread = means.mean(), np.sqrt(means.var() + (first.var() + second.var()) / 2)
+    spread = max(spread, 1e-6)  # any less is rounding
+    sign = np.repeat([1.0, -1.0], [len(first), len(second)])
+    design = np.array([(np.append(first, second) - centre) / spread * sign, sign])
+    weight = np.append(first_weight, second_weight)
+
+    def loss(line: Array) -> float:
+        if line[0] <= 0:
+            return np.inf
+        prior = line[0] / _LIKELIEST_SLOPE - np.log(line[0])
+        return weight @ np.logaddexp(0, -line @ design) + prior
+
+    line = np.array([0.1, np.log(first_weight.sum() / second_weight.sum())])
+    for _ in range(_MOST_STEPS):
+        wrong, before = expit(-line @ design), loss(line)
+        gradient = [1 / _LIKELIEST_SLOPE - 1 / line[0], 0] - design @ (weight * wrong)
+        curvature = (design * (weight * wrong * (1 - wrong))) @ design.T
+        step = np.linalg.solve(curvature + np.diag([line[0] ** -2, _TOL]), gradient)
+        if step @ gradient < _TOL * before:
+            break
+        while loss(line - step) > before:
+            step /= 2
+        line -= step
+    return np.array([line[0] / spread, line[1] - line[0] * centre / spread])
