@@ -128,6 +128,7 @@ def _add_model_options(add: _AddOption) -> None:
     add("--memory-limit", "SIZE", "such as 2GB (half of the memory)")
     add("--max-time", "SECONDS", "then keep the best model so far", type=float)
     add("--checkpoint", "FOLDER", "resume from here after an interruption")
+    add("--calibrate", None, "add probabilities to the predictions", action="store_true")
     add("--device", "NAME", "auto (default) or cpu")
     add(
         "--tune", None, "choose C and gamma, where not given, by 5-fold search", action="store_true"

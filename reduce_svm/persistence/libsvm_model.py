@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from reduce_svm.archive import FilePath, replacing
 from reduce_svm.arrays import Array
+from reduce_svm.estimators.probabilities import refuse_calibrated
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.persistence.scaling import steps_of
 
@@ -28,6 +29,7 @@ def export_libsvm(model: Any, path: FilePath) -> None:
         If the format would lose a part of the model.
     """
     *earlier, svc = steps_of(model)
+    refuse_calibrated(svc.calibrated(), "A LIBSVM model")
     if earlier:
         names = " and ".join(type(step).__name__ for step in earlier)
         raise ValueError(

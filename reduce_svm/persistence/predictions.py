@@ -19,6 +19,7 @@ from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import is_lazy
 from reduce_svm.dataset.passes import stream
 from reduce_svm.estimators.parameters import check_jobs
+from reduce_svm.estimators.probabilities import Calibrated
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.persistence.scaling import classifier_input
@@ -35,7 +36,8 @@ def write_predictions(
     """Write each row's class, a few blocks at a time, and return the number of rows.
 
     The columns are `row`, the source row number from 0, or else the `ids` given to `read`; then
-    `prediction`. The file appears only once it is complete.
+    `prediction`; then, for a calibrated model, `probability_A` for each class A. The file appears
+    only once it is complete.
 
     Parameters
     ----------
@@ -56,6 +58,8 @@ def write_predictions(
         svc, blocks = classifier_input(model, data)
         names = _decision_names(svc) if decision else []
         score = partial(_score, svc.block_predictor(), svc.block_decider(), names)
+        if calibrated := svc.calibrated():
+            score = partial(_score_calibrated, calibrated, names)
         engine = stack.enter_context(open_engine(check_jobs(svc.n_jobs), local=not is_lazy(data)))
         tables = _tables(stream(engine, blocks, "predict", score))
         first = next(tables, None)
@@ -81,6 +85,17 @@ def _score(
     columns = {"prediction": predict(block)}
     if names:
         columns.update(zip(names, decide(block).reshape(len(block), -1).T, strict=True))
+    return block.rows, block.ids, columns
+
+
+def _score_calibrated(calibrated: Calibrated, names: list[str], block: Block) -> _Scored:
+    logs = calibrated.log_probabilities(block)
+    columns = {"prediction": calibrated.classes_of(logs)}
+    labels = (f"probability_{label}" for label in calibrated.classes.tolist())
+    columns.update(zip(labels, np.exp(logs.T), strict=True))
+    if names:
+        decisions = calibrated.decisions_of(logs).reshape(len(block), -1)
+        columns.update(zip(names, decisions.T, strict=True))
     return block.rows, block.ids, columns
 
 

@@ -19,6 +19,7 @@ from reduce_svm.estimators.encoder import TableEncoder
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.kernels.kernel import KERNEL_NAMES, Kernel
 from reduce_svm.persistence.parameters import SCALERS, pack_estimator, unpack_estimator, unsupported
+from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.training.report import Report
 
@@ -42,6 +43,7 @@ def pack_svc(svc: Any) -> dict[str, Any]:
         "coefficients": model.coef,
         "biases": model.bias,
         "needs_float64": model.precise,
+        "calibration": svc._calibration and asdict(svc._calibration),
         "report": svc.report_.to_dict(),
     }
 
@@ -63,6 +65,10 @@ def unpack_svc(packed: dict[str, Any]) -> TwoStageSVC:
         bias=_checked(packed, "biases", (k * (k - 1) // 2,)).astype(np.float64),
         precise=bool(packed["needs_float64"]),
     )
+    svc._calibration = None
+    if lines := packed.get("calibration"):
+        shape = svc._model.bias.shape
+        svc._calibration = Calibration(*(_checked(lines, n, shape) for n in ("slope", "offset")))
     svc.classes_, svc.class_weight_ = packed["classes"], _checked(packed, "class_weight", (k,))
     svc._index_base, svc.report_ = packed["index_base"], Report.from_dict(packed["report"])
     repr(svc.report_)  # a report that cannot be shown is damaged
