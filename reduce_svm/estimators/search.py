@@ -178,6 +178,10 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Any:
         return self._best.predict_proba(X)
 
+    @available_if(_best_has("predict_log_proba"))
+    def predict_log_proba(self, X: Any) -> Any:
+        return self._best.predict_log_proba(X)
+
     def score(self, X: Any, y: Any = None, **weights: Any) -> float:
         """By `scoring`."""
         best = self._best
