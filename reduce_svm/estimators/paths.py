@@ -1,12 +1,14 @@
 """The tasks of a search: preparing a fold, and walking it along C."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from reduce_svm.dataset.branches import branch_out
@@ -39,11 +41,38 @@ class Fold:
     test: Any
 
 
+@dataclass(frozen=True)
+class Scoring:
+    """With `last_step`, the classifier's name, the scorer gets the pipeline and the raw rows.
+
+    A user's scorer may look at either. Others get rows that were transformed once for the fold.
+    """
+
+    scorer: Callable[..., float]
+    weighted: bool
+    last_step: str
+
+    def __call__(self, steps: Any, svc: TwoStageSVC, rows: Rows) -> float:
+        earlier = [] if steps is None else steps.steps
+        model = Pipeline([*earlier, (self.last_step, svc)]) if self.last_step else svc
+        weights = {"sample_weight": rows.weight} if self.weighted else {}
+        return float(self.scorer(model, rows.X, rows.y, **weights))
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """`steps` are the fitted preprocessing that `test` has yet to pass, if any."""
+
+    train: Rows
+    test: Rows
+    steps: Any = None
+
+
 def walk_paths(
     engine: Engine,
     steps: Any,
     svc: TwoStageSVC,
-    scorer: Callable[..., float],
+    scoring: Scoring,
     rows: Rows,
     folds: list[Fold],
     Cs: Sequence[float],
@@ -59,33 +88,46 @@ def walk_paths(
         if steps is not None:
             serial = {name: 1 for name in steps.get_params() if name.endswith("__n_jobs")}
             steps = clone(steps).set_params(**serial)
-    prepare = partial(_prepare_fold, steps, rows)
-    walks = [partial(_walk_path, clone(svc).set_params(gamma=g), Cs, scorer) for g in gammas]
+    prepare = partial(_prepare_fold, steps, bool(scoring.last_step), rows)
+    walks = [partial(_walk_path, clone(svc).set_params(gamma=g), Cs, scoring) for g in gammas]
     if together:
         return branch_out(engine, "search", prepare, folds, walks)
     return [walk(fold) for fold in map(prepare, folds) for walk in walks]
 
 
-def _prepare_fold(steps: Any, rows: Rows, fold: Fold) -> Fold:
+def _prepare_fold(steps: Any, raw_test: bool, rows: Rows, fold: Fold) -> _Prepared:
     """The fold's rows, through preprocessing that has seen its training part alone."""
     train, test = rows.take(fold.train), rows.take(fold.test)
     if steps is None:
-        return Fold(train, test)
+        return _Prepared(train, test)
     steps = clone(steps)
-    train = Rows(steps.fit_transform(train.X, train.y), train.y, train.weight)
-    return Fold(train, Rows(steps.transform(test.X), test.y, test.weight))
+    with _in_a_fold(train, "the preprocessing"):
+        train = replace(train, X=steps.fit_transform(train.X, train.y))
+        if raw_test:
+            return _Prepared(train, test, steps)
+        return _Prepared(train, replace(test, X=steps.transform(test.X)))
+
+
+@contextmanager
+def _in_a_fold(rows: Rows, what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        numbers = "" if isinstance(rows.X, Dataset) else " Row numbers count within that fold."
+        error.add_note(f"Raised by {what}, in a fold of the search.{numbers}")
+        raise
 
 
 def _walk_path(
-    svc: TwoStageSVC, values: Sequence[float], scorer: Callable[..., float], fold: Fold
+    svc: TwoStageSVC, values: Sequence[float], scoring: Scoring, fold: _Prepared
 ) -> list[tuple[float, float, float]]:
     """For each C, rising: the test score, and the seconds of fitting and of scoring."""
-    results, warm, test = [], None, fold.test
-    weighted = {} if test.weight is None else {"sample_weight": test.weight}
+    results, warm, train = [], None, fold.train
     for C in values:
         model, start = clone(svc).set_params(C=C), time.monotonic()
-        warm = model.fit_from(warm, *vars(fold.train).values())
-        fitted = time.monotonic()
-        score = float(scorer(model, test.X, test.y, **weighted))
+        with _in_a_fold(train, f"C={C}, gamma={svc.gamma}"):
+            warm = model.fit_from(warm, train.X, train.y, train.weight)
+            fitted = time.monotonic()
+            score = scoring(fold.steps, model, fold.test)
         results.append((score, fitted - start, time.monotonic() - fitted))
     return results

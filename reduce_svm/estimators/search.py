@@ -1,6 +1,8 @@
 """Choosing C and gamma by cross-validation, with each solution as the start of the next."""
 
+import inspect
 import time
+import warnings
 from collections.abc import Callable
 from itertools import product
 from numbers import Integral
@@ -19,8 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.settling import copied
-from reduce_svm.estimators.parameters import check_jobs, settings_of
-from reduce_svm.estimators.paths import Fold, Rows, walk_paths
+from reduce_svm.estimators.parameters import check_choice, check_jobs, settings_of
+from reduce_svm.estimators.paths import Fold, Rows, Scoring, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.training.prepare import scale_gamma
@@ -51,8 +53,8 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         As in `GridSearchCV`. Lazy input takes only a number, of random folds by class.
     scoring : str or callable, optional
         By default accuracy. With lazy input, a callable gets (model, dataset, None).
-    refit : bool, default=True
-        Fit the best candidate to all rows.
+    refit : bool or callable, default=True
+        Fit the best candidate to all rows. A callable picks its index from `cv_results_`.
     n_jobs : int, optional
         Local threads; all cores by default.
 
@@ -70,7 +72,7 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         gamma: Any = None,
         cv: Any = 5,
         scoring: Any = None,
-        refit: bool = True,
+        refit: bool | Callable[[dict[str, Any]], int] = True,
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
@@ -88,9 +90,9 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         steps, prefix, svc = _parts_of(self.estimator)
-        if is_lazy(X) and not (self.scoring in (None, "accuracy") or callable(self.scoring)):
-            raise ValueError("With lazy input, scoring must be 'accuracy' or a callable.")
-        self.scorer_ = check_scoring(svc, None if self.scoring == "accuracy" else self.scoring)
+        scorer = self._scorer(svc, is_lazy(X))
+        if not callable(self.refit):
+            check_choice("refit", self.refit, (True, False))
         Cs = _values(svc, "C", _DEFAULT_C if self.C is None else self.C)
         gammas = [svc.gamma] if self.gamma is None else _values(svc, "gamma", self.gamma)
         rows, folds = self._folds(X, y, sample_weight, groups)
@@ -99,39 +101,56 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             scale = scale_gamma(as_dataset(features, rows.y))
             gammas = [float(f"{scale * factor:.3g}") for factor in _DEFAULT_GAMMA_FACTORS]
 
+        weighted = rows.weight is not None and _takes_weights(scorer)
+        scoring = Scoring(
+            scorer, weighted, prefix.removesuffix("__") if callable(self.scoring) else ""
+        )
         emit(StageStarted("search"))
         start, rising = time.monotonic(), sorted(set(Cs))
         with open_engine(check_jobs(self.n_jobs)) as engine:
-            paths = walk_paths(engine, steps, svc, self.scorer_, rows, folds, rising, gammas)
+            paths = walk_paths(engine, steps, svc, scoring, rows, folds, rising, gammas)
         n_rows = rows.X.n_rows if is_lazy(rows.X) else len(rows.y)
         emit(Stage("search", n_rows, None, None, time.monotonic() - start))
         # From (fold, gamma, rising C, measure) to (measure, candidate, fold), with C outermost.
         table = np.reshape(paths, (len(folds), len(gammas), len(rising), 3))
         table = table[:, :, list(map(rising.index, Cs))].T.reshape(3, -1, len(folds))
+        for name in ("best_estimator_", "best_score_", "refit_time_"):  # of an earlier fit
+            self.__dict__.pop(name, None)
+        self.scorer_ = scorer
         self._record(
             [{f"{prefix}C": C, f"{prefix}gamma": g} for C, g in product(Cs, gammas)], table
         )
 
         if self.refit:
             start, best = time.monotonic(), clone(self.estimator).set_params(**self.best_params_)
-            weighted = {} if rows.weight is None else {f"{prefix}sample_weight": rows.weight}
-            self.best_estimator_ = best.fit(rows.X, rows.y, **weighted)
+            weights = {} if rows.weight is None else {f"{prefix}sample_weight": rows.weight}
+            self.best_estimator_ = best.fit(rows.X, rows.y, **weights)
             self.refit_time_ = time.monotonic() - start
         return self
+
+    def _scorer(self, svc: TwoStageSVC, lazy: bool) -> Callable[..., float]:
+        if isinstance(self.scoring, list | tuple | set | dict):
+            raise ValueError("scoring must be one metric. For several, use GridSearchCV.")
+        if lazy and not (self.scoring in (None, "accuracy") or callable(self.scoring)):
+            raise ValueError("With lazy input, scoring must be 'accuracy' or a callable.")
+        return check_scoring(svc, None if self.scoring == "accuracy" else self.scoring)
 
     def _folds(self, X: Any, y: Any, weight: Any, groups: Any) -> tuple[Rows, list[Fold]]:
         if not is_lazy(X):
             if y is None:
                 raise ValueError("PathSearchCV requires y to be passed, but the target y is None.")
             X, y, weight = indexable(X, y if hasattr(y, "iloc") else np.asarray(y), weight)
-            splits = check_cv(self.cv, y, classifier=True).split(X, y, groups)
+            splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
+            if not splits:
+                raise ValueError("cv gave no folds. A generator of them serves only one fit.")
             return Rows(X, y, weight), [Fold(*split) for split in splits]
-        if not isinstance(self.cv, Integral) or groups is not None:
-            raise ValueError("With lazy input, cv must be a number of folds, without groups.")
+        k = 5 if self.cv is None else self.cv
+        if not isinstance(k, Integral) or int(k) < 2 or groups is not None:
+            raise ValueError("With lazy input, cv must be a number of folds from 2, and no groups.")
         data = copied(as_dataset(X, y, weight))
         if not data.labelled:
             raise ValueError("A search needs labels: pass y, or name them with read(target=).")
-        return Rows(data), [Fold(*pair) for pair in data.folds(int(self.cv))]
+        return Rows(data), [Fold(*pair) for pair in data.folds(int(k))]
 
     def _record(self, candidates: list[dict[str, Any]], table: Any) -> None:
         results: dict[str, Any] = {"params": candidates}
@@ -145,15 +164,18 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         means = np.nan_to_num(results["mean_test_score"], nan=-np.inf)
         results["rank_test_score"] = rankdata(-means, "min").astype(np.int32)
         self.cv_results_, self.n_splits_, self.multimetric_ = results, table.shape[2], False
-        self.best_index_ = int(means.argmax())
+        if callable(self.refit):
+            self.best_index_ = self.refit(results)
+        else:
+            self.best_index_ = int(means.argmax())
+            self.best_score_ = float(results["mean_test_score"][self.best_index_])
         self.best_params_ = candidates[self.best_index_]
-        self.best_score_ = float(results["mean_test_score"][self.best_index_])
 
     @property
     def _best(self) -> Any:
         check_is_fitted(self)
-        if not self.refit:
-            raise AttributeError("This search has no model, since refit=False.")
+        if not hasattr(self, "best_estimator_"):
+            raise AttributeError("This search has no model, which needs a fit with refit=True.")
         return self.best_estimator_
 
     @property
@@ -194,6 +216,16 @@ def _parts_of(estimator: Any) -> tuple[Any, str, TwoStageSVC]:
     if not isinstance(svc, TwoStageSVC):
         raise TypeError("The estimator must be a TwoStageSVC, or a Pipeline that ends in one.")
     return estimator[:-1] if name and len(estimator) > 1 else None, name and f"{name}__", svc
+
+
+def _takes_weights(scorer: Callable[..., float]) -> bool:
+    """Warns if not, as `GridSearchCV` does."""
+    metric = getattr(scorer, "_score_func", scorer)  # make_scorer's wrapper accepts anything
+    parameters = inspect.signature(metric).parameters.values()
+    if any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters):
+        return True
+    warnings.warn("scoring takes no sample_weight, so the scores are unweighted.", stacklevel=3)
+    return False
 
 
 def _values(svc: TwoStageSVC, name: str, values: Any) -> list[Any]:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -136,3 +137,66 @@ def test_a_bad_grid_is_named(parameters, message):
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
+
+
+SMALL = {"C": [0.3, 10], "gamma": [2], "cv": 2}
+
+
+def test_a_search_without_refit_forgets_its_earlier_model():
+    search = rs.PathSearchCV(rs.TwoStageSVC(), **SMALL).fit(X, y)
+    search.set_params(refit=False).fit(X, y)
+    assert not hasattr(search, "best_estimator_") and not hasattr(search, "refit_time_")
+    with pytest.raises(AttributeError, match="refit=True"):
+        search.predict(X)
+
+
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_callable_refit_picks_the_candidate(index):
+    search = rs.PathSearchCV(rs.TwoStageSVC(), **SMALL, refit=lambda results: index).fit(X, y)
+    assert (search.best_index_, search.best_estimator_.C) == (index, SMALL["C"][index])
+
+
+def test_a_users_scorer_gets_the_pipeline_and_the_raw_rows():
+    def money_won(model, rows, labels):
+        assert "twostagesvc" in model.named_steps
+        return rows["a"][model.predict(rows) == labels].mean()
+
+    rows = pd.DataFrame(100 * X, columns=["a", "b"])
+    model = make_pipeline(StandardScaler(), rs.TwoStageSVC(tol=1e-5))
+    grid = {f"twostagesvc__{name}": SMALL[name] for name in ("C", "gamma")}
+    ours = rs.PathSearchCV(model, **SMALL, scoring=money_won).fit(rows, y)
+    assert_same_search(ours, GridSearchCV(model, grid, cv=2, scoring=money_won).fit(rows, y))
+
+
+def test_a_users_scorer_on_a_dataset(table):
+    data, model = rs.read(table, target="kind"), make_pipeline(rs.TableEncoder(), rs.TwoStageSVC())
+    search = rs.PathSearchCV(model, **SMALL).set_params(cv=None)
+    expected = search.fit(data).cv_results_["mean_test_score"]
+    search.set_params(scoring=lambda model, part, _: rs.evaluate(model, part)["accuracy"])
+    assert_allclose(search.fit(data).cv_results_["mean_test_score"], expected)
+    assert search.n_splits_ == 5
+
+
+def test_a_scorer_that_takes_no_weights_goes_without():
+    search, weight = rs.PathSearchCV(rs.TwoStageSVC(), **SMALL), np.ones(len(y))
+    expected = search.fit(X, y).best_score_
+    search.set_params(scoring=lambda model, rows, labels: model.score(rows, labels))
+    with pytest.warns(UserWarning, match="unweighted"):
+        assert search.fit(X, y, sample_weight=weight).best_score_ == expected
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [({"scoring": ["f1"]}, "one metric"), ({"cv": []}, "no folds"), ({"refit": "f1"}, "'refit'")],
+)
+def test_bad_options_are_named(parameters, message):
+    with pytest.raises(ValueError, match=message):
+        rs.PathSearchCV(rs.TwoStageSVC(), **parameters).fit(X, y)
+
+
+def test_a_failing_fit_says_where_and_leaves_the_search_unfitted():
+    search = rs.PathSearchCV(rs.TwoStageSVC(), **SMALL)
+    with pytest.raises(ValueError, match=r"(?s)NaN.*C=0.3, gamma=2.*within that fold"):
+        search.fit(np.where(0.99 * X.max() < X, np.nan, X), y)
+    with pytest.raises(NotFittedError):
+        search.predict(X)
