@@ -8,7 +8,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_scalar
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
@@ -20,6 +19,8 @@ from reduce_svm.solver.pool import Pool, Problem
 
 _FAN_IN = 4
 _FIRST_FEEDBACK = 256
+# A node solves every pair of classes, so with many classes small parts are nearly all overhead.
+_PART_ROWS_A_CLASS, _SMALLEST_PART, _LARGEST_PART = 64, 1024, 16_384
 _ONE_PASS_TOL = 0.1  # one pass only guides stage 1
 
 
@@ -48,6 +49,7 @@ class _Cascade:
     tol: float
     feedback: Block
     most_rows: int
+    part_size: int
     seed: int
 
     def support(self, blocks: Sequence[Block]) -> Block:
@@ -96,7 +98,8 @@ class CascadeSelection(Selector):
 
     Parameters
     ----------
-    part_size : int, default=1024
+    part_size : int, optional
+        By default 64 rows for each class, from 1,024 to 16,384.
     max_rows : int, optional
         A node with more support vectors passes on a random choice of this many. By default twice
         the default sample.
@@ -109,7 +112,7 @@ class CascadeSelection(Selector):
 
     def __init__(
         self,
-        part_size: int = 1024,
+        part_size: int | None = None,
         max_rows: int | None = None,
         n_passes: int = 1,
         C: float | None = None,
@@ -127,10 +130,9 @@ class CascadeSelection(Selector):
         for name in ("part_size", "max_rows", "n_passes"):
             count_or(getattr(self, name), name, 1)
         for name in ("C", "gamma"):
-            if (value := getattr(self, name)) is not None:
-                check_scalar(
-                    value, name, Real, min_val=0, max_val=math.inf, include_boundaries="neither"
-                )
+            value = getattr(self, name)
+            if not (value is None or (isinstance(value, Real) and 0 < float(value) < math.inf)):
+                raise ValueError(f"{name} must be a positive number. Got {value!r} instead.")
         return default
 
     def select(self, source: Source) -> Selection:
@@ -139,7 +141,9 @@ class CascadeSelection(Selector):
         problem = replace(given, kernel=kernel, C=self.C or given.C)
         tol = problem.tol if self.n_passes > 1 else max(problem.tol, _ONE_PASS_TOL)
         sample = source.draw(min(source.size, 4 * _FIRST_FEEDBACK), floor=8)
-        cascade = _Cascade(problem, tol, sample, _FIRST_FEEDBACK, source.seed)
+        usual = min(max(_SMALLEST_PART, _PART_ROWS_A_CLASS * given.n_classes), _LARGEST_PART)
+        part_size = self.part_size or usual
+        cascade = _Cascade(problem, tol, sample, _FIRST_FEEDBACK, part_size, source.seed)
         kept = cascade.support([sample])
         for _ in range(self.n_passes):
             cascade = replace(cascade, feedback=kept, most_rows=self.max_rows or 2 * source.size)
@@ -149,7 +153,7 @@ class CascadeSelection(Selector):
         return Selection(kept)
 
     def summarise(self, learned: _Cascade, block: Block) -> _Stretch:
-        size, parts = self.part_size, block.rows // self.part_size
+        size, parts = learned.part_size, block.rows // learned.part_size
         runs = np.split(np.arange(len(block)), np.flatnonzero(np.diff(parts)) + 1)
         nodes = [_Node(size, int(parts[run[0]]), block.take(run), False) for run in runs]
         return learned.close(_Stretch(block.rows[0], block.rows[-1], nodes))

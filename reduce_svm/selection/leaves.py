@@ -15,12 +15,13 @@ from reduce_svm.selection.source import Source
 
 _SAMPLE_GROWTH = 5
 _MOST_LEAVES = 1024
+_REACH_BITS = 40  # the tree ignores differences under 1e-7, and float32 ends at 2^128
 _CLASS_ROWS = 256  # of each class in the sample, so that a rare one can have leaves
 
 
 @dataclass(frozen=True)
 class Leaves:
-    """A tree grown on a sample. It sees the features less `origin`, since it rounds to float32.
+    """A tree grown on a sample. It rounds to float32, so it sees the features in its own frame.
 
     Attributes
     ----------
@@ -32,6 +33,7 @@ class Leaves:
 
     tree: Any
     origin: Array
+    scale: Array
     numbers: Array
     sizes: Array
 
@@ -46,33 +48,38 @@ class Leaves:
             random_state=source.seed % 2**32,
         )
         origin = np.median(sample.X, axis=0).astype(np.float64)
-        tree.fit(sample.X - origin, sample.y, sample.weight)
-        leaves = cls(tree, origin, np.cumsum(tree.tree_.children_left < 0) - 1, np.empty(0))
+        _, bits = np.frexp(np.abs(sample.X - origin).max(axis=0))
+        scale = np.ldexp(1.0, np.minimum(_REACH_BITS - bits, 1023))
+        leaves = cls(tree, origin, scale, np.empty(0), np.empty(0))
+        tree.fit(leaves.framed(sample.X), sample.y, sample.weight)
+        leaves = replace(leaves, numbers=np.cumsum(tree.tree_.children_left < 0) - 1)
         stands_for = (source.counts / np.bincount(sample.y))[sample.y]
         return replace(leaves, sizes=np.bincount(leaves.of(sample.X), stands_for))
 
     def __len__(self) -> int:
         return self.tree.get_n_leaves()
 
+    def framed(self, X: Array) -> Array:
+        with np.errstate(over="ignore"):  # a far outlier's infinity still finds its leaf
+            return np.multiply(X - self.origin, self.scale, out=np.empty(X.shape, np.float32))
+
     def of(self, X: Array) -> Array:
-        shifted = np.subtract(X, self.origin, out=np.empty(X.shape, np.float32))
-        return self.numbers[self.tree.apply(shifted, check_input=False)]
+        return self.numbers[self.tree.apply(self.framed(X), check_input=False)]
 
     def labels(self) -> Array:
         nodes = self.tree.tree_
         return nodes.value[nodes.children_left < 0, 0].argmax(axis=1)
 
     def boxes(self) -> tuple[Array, Array]:
-        """Each leaf's lower and upper corner, less `origin`."""
+        """Each leaf's lower and upper corner, in the tree's frame."""
         nodes = self.tree.tree_
         low = np.full((nodes.node_count, nodes.n_features), -np.inf)
         high = -low
         for node in np.flatnonzero(nodes.children_left >= 0):  # parents come before children
             left, right = nodes.children_left[node], nodes.children_right[node]
             low[[left, right]], high[[left, right]] = low[node], high[node]
-            high[left, nodes.feature[node]] = low[right, nodes.feature[node]] = nodes.threshold[
-                node
-            ]
+            axis = nodes.feature[node]
+            high[left, axis] = low[right, axis] = nodes.threshold[node]
         return low[nodes.children_left < 0], high[nodes.children_left < 0]
 
 

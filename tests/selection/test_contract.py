@@ -200,3 +200,22 @@ def test_models_with_any_selector_are_saved_and_pickled(tmp_path):
     for copy in (rs.load(tmp_path / "model.rsvm"), pickle.loads(pickle.dumps(model))):
         assert repr(copy.selector) == repr(model.selector)
         np.testing.assert_array_equal(copy.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("selector", NEED_DENSE, ids=repr)
+@pytest.mark.parametrize("unit", [2.0**-30, 2.0**-200, 2.0**200])
+def test_a_common_unit_of_the_features_changes_nothing(selector, unit):
+    np.testing.assert_array_equal(resampled(selector, X * unit, y)[2], resampled(selector, X, y)[2])
+
+
+@pytest.mark.parametrize("name", ["C", "gamma"])
+def test_the_cascade_refuses_nan(name):
+    with pytest.raises(ValueError, match=f"{name} must be a positive number"):
+        rs.CascadeSelection(**{name: np.nan}).fit_resample(X, y)
+
+
+def test_the_cascades_parts_grow_with_the_classes():
+    data = blobs(1300, classes=20, spread=0.3)
+    assert_same(
+        resampled(rs.CascadeSelection(), *data), resampled(rs.CascadeSelection(1280), *data)
+    )

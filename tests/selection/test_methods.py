@@ -104,7 +104,7 @@ def test_each_row_lies_in_its_leafs_box_alone():
     X, y = checkerboard(2000, noise=0.05)
     WatchedSampling().fit_resample(X, y)
     leaves = WatchedSampling.learned.leaves
-    (low, high), shifted = leaves.boxes(), (X - leaves.origin).astype(np.float32)[:, None]
+    (low, high), shifted = leaves.boxes(), leaves.framed(X)[:, None]
     inside = ((low < shifted) & (shifted <= high)).all(axis=2)
     np.testing.assert_array_equal(inside, np.eye(len(leaves), dtype=bool)[leaves.of(X)])
 
