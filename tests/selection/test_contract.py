@@ -219,3 +219,11 @@ def test_the_cascades_parts_grow_with_the_classes():
     assert_same(
         resampled(rs.CascadeSelection(), *data), resampled(rs.CascadeSelection(1280), *data)
     )
+
+
+def test_lazy_selections_inside_a_pass_do_not_wait_for_its_threads():
+    lazy, selector = da.from_array(X, chunks=(500, -1)), rs.RandomSelection(100)
+    kept = da.concatenate([selector.fit_resample(lazy, y)[0] for _ in range(4)])
+    encoder = rs.TableEncoder(n_jobs=2).fit(kept)
+    expected = rs.TableEncoder().fit(np.vstack([selector.fit_resample(X, y)[0]] * 4))
+    np.testing.assert_allclose(encoder.transform(X), expected.transform(X), atol=1e-5)
