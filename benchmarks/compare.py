@@ -35,7 +35,7 @@ def dual_objective(model: Any, problem: Problem, gamma: float) -> float:
 
 
 def measure(make: Any, problem: Problem, n_predicted: int) -> tuple[float, float, float, Any]:
-    X, y = problem.X_test[:n_predicted], problem.y_test[:n_predicted]
+    X, y = problem.test(n_predicted)
     fit, model = timed(lambda: make(**problem.parameters).fit(problem.X, problem.y), 3)
     predict, predicted = timed(lambda: model.predict(X), 3, enough=1)
     return fit, predict, 100 * float(np.mean(predicted == y)), model

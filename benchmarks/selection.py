@@ -43,7 +43,6 @@ REAL_SETS = [
     "covtype-100k",
     "mnist",
 ]
-_TEST_ROWS = 100_000
 
 
 class _Watched(rs.MarginRecovery):
@@ -60,7 +59,7 @@ class _Watched(rs.MarginRecovery):
 
 
 def _accuracy(model: Any, problem: Problem) -> float:
-    return 100 * model.score(problem.X_test[:_TEST_ROWS], problem.y_test[:_TEST_ROWS])
+    return 100 * model.score(*problem.test())
 
 
 def _measure(problem: Problem, support: Any, selector: Any, recovery: Any) -> list[Any]:

@@ -21,6 +21,11 @@ class Problem:
     y_test: Any
     parameters: dict[str, Any]
 
+    def test(self, most_rows: int = 100_000) -> tuple[Any, Any]:
+        """A random choice of test rows, since some sets are sorted."""
+        rows = np.sort(np.random.default_rng(0).permutation(len(self.y_test))[:most_rows])
+        return self.X_test[rows], self.y_test[rows]
+
 
 def _split(path: Path) -> list[Any]:
     with np.load(path) as file:

@@ -47,7 +47,7 @@ def run_size(problem: Problem, n_rows: int, balls: int, n_test: int) -> None:
         if name != "LIBSVM":
             model.fit(X[:5_000], y[:5_000])  # compiling is not the method's time
         seconds, _ = timed(lambda: model.fit(X, y))  # noqa: B023
-        accuracy = 100 * model.score(problem.X_test[:n_test], problem.y_test[:n_test])
+        accuracy = 100 * model.score(*problem.test(n_test))
         stages = (
             _stage_columns(model, balls) if "SVM2" in name else [*[""] * 5, len(model.support_)]
         )
@@ -59,7 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("folder", type=Path, help="the public sets; see docs/performance.md")
     parser.add_argument("--sets", nargs="+", choices=EXPERIMENTS, default=list(EXPERIMENTS))
     parser.add_argument("--most-rows", type=int, default=500_000)
-    parser.add_argument("--test-rows", type=int, default=100_000)
+    parser.add_argument("--test-rows", type=int, default=20_000)
     options = parser.parse_args(arguments)
     for name in options.sets:
         print(f"\n{name}")

@@ -1,5 +1,6 @@
 """The engine on a `distributed.Client`."""
 
+import asyncio
 import shutil
 import time
 import uuid
@@ -145,9 +146,14 @@ class ClusterEngine(Engine):
 
     def scratch_folder(self) -> str:
         name = f"reduce-svm-{uuid.uuid4().hex}"
-        self._cleanup.callback(self.client.run, _remove_folder, name, on_error="ignore")
+        self._cleanup.callback(self._remove_everywhere, name)
         self._folders.append(name)
         return name
+
+    def _remove_everywhere(self, name: str) -> None:
+        removal = self.client.run(_remove_folder, name, on_error="ignore")
+        if asyncio.iscoroutine(removal):  # the collector called us on the client's own event loop
+            self.client.loop.add_callback(lambda: removal)
 
     def close(self) -> None:
         with suppress(OSError):  # a lost scheduler must not hide the error that reported it

@@ -1,7 +1,6 @@
 """Work of several passes, as Dask arrays that start it only when they are computed."""
 
 import sys
-import threading
 import uuid
 from collections.abc import Callable
 from contextlib import closing
@@ -29,9 +28,7 @@ class _Once:
 
     def _run(self) -> Block:
         if not _on_a_worker():
-            # On a thread of our own pool, waiting for that pool could leave nobody to work.
-            pooled = threading.current_thread().name.startswith("reduce-svm")
-            with open_engine(1 if pooled else None, local=True) as engine:
+            with open_engine(None, local=True) as engine:
                 return self._work(engine)
         from distributed import worker_client
 

@@ -21,7 +21,7 @@ import psutil
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, emit
-from reduce_svm.runtime.threads import allow, pool, resolve_jobs, stop_signal
+from reduce_svm.runtime.threads import allow, on_pool_thread, pool, resolve_jobs, stop_signal
 
 Graph = dict[Any, Any]
 Result = TypeVar("Result")
@@ -86,7 +86,7 @@ class Engine:
                 self.report(len(watch) - len(waiting), len(watch))
 
         callbacks = [(None, None, None, finished, None)]
-        if self.slots == 1 or len(graph) == 1:
+        if self.slots == 1 or len(graph) == 1 or on_pool_thread():
             return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
         return list(dask.threaded.get(graph, keys, pool=pool(self.slots), callbacks=callbacks))
 

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 # In multiply-adds, of which a core does about 10^11 a second.
 _WORTH_A_THREAD = 8e6
 _SLICE = 5e9
+_POOL_NAME = "reduce-svm"
 
 
 class Stopped(Exception):
@@ -38,7 +39,7 @@ def _cores() -> int:
 
 @cache
 def _pool(threads: int, pid: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="reduce-svm")
+    return ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
 
 
 def pool(threads: int) -> ThreadPoolExecutor:
@@ -51,6 +52,11 @@ _allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None
 
 def _current() -> _Allowance:
     return _allowance.get() or _Allowance(_cores(), bool)
+
+
+def on_pool_thread() -> bool:
+    """Such a thread must not wait for the pool, which could leave nobody to work."""
+    return threading.current_thread().name.startswith(_POOL_NAME)
 
 
 def resolve_jobs(n_jobs: int | None) -> int:
