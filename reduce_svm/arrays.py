@@ -40,6 +40,11 @@ def matrix_bytes(X: Matrix) -> int:
     return X.nbytes
 
 
+def value_cost(X: Matrix) -> float:
+    """The multiply-adds of one kernel value between such rows, roughly."""
+    return 8 + (X.nnz / max(1, X.shape[0]) if sp.issparse(X) else X.shape[1])
+
+
 def read_only(array: Array) -> Array:
     """A C-ordered view, so that one compiled version serves writable and read-only arrays."""
     view = np.ascontiguousarray(array).view()

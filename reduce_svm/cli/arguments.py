@@ -129,7 +129,7 @@ def _add_model_options(add: _AddOption) -> None:
     add("--max-time", "SECONDS", "then keep the best model so far", type=float)
     add("--checkpoint", "FOLDER", "resume from here after an interruption")
     add("--calibrate", None, "add probabilities to the predictions", action="store_true")
-    add("--device", "NAME", "auto (default) or cpu")
+    add("--device", "NAME", "auto (default), cpu or cuda")
     add(
         "--tune", None, "choose C and gamma, where not given, by 5-fold search", action="store_true"
     )

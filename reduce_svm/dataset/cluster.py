@@ -19,6 +19,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine, Graph, Result, temporary_root
 from reduce_svm.dataset.inputs import HeldPiece
 from reduce_svm.dataset.relay import Relay
+from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
 
 _POLL_SECONDS = 0.2
@@ -28,6 +29,7 @@ _POLL_SECONDS = 0.2
 class _WorkerRunner:
     n_jobs: int | None
     alone: bool
+    device: str
 
     def __call__(self, function: Callable[..., Result], *arguments: Any) -> Result:
         worker = distributed.get_worker()
@@ -38,7 +40,9 @@ class _WorkerRunner:
             return getattr(tasks.get(key), "state", "cancelled") == "cancelled"
 
         threads = min(worker.state.nthreads, resolve_jobs(self.n_jobs)) if self.alone else 1
-        with allow(threads, cancelled):
+        if self.device == "cuda" and (missing := missing_gpu()):
+            raise RuntimeError(f"The worker {worker.address} joined a fit on GPUs, but {missing}.")
+        with allow(threads, cancelled, self.device):
             return function(*arguments)
 
 
@@ -55,6 +59,10 @@ def _release(futures: list[Any]) -> None:
     the client, if a task has dependents that no future names."""
     for future in futures:
         future.release()
+
+
+async def _missing_gpu() -> str | None:
+    return await asyncio.to_thread(missing_gpu)  # loading CuPy would hold up the worker's heartbeat
 
 
 def _make_folders(names: list[str]) -> None:
@@ -91,8 +99,15 @@ class ClusterEngine(Engine):
     def default_memory(self) -> int:
         return sum(self._limits) // 2 or super().default_memory
 
+    def missing_gpu(self) -> str | None:
+        """Any task may run on any worker, so each needs a card. The client needs none."""
+        found = self.client.run(_missing_gpu, on_error="ignore")
+        if not (lacking := [f"on {address}, {why}" for address, why in found.items() if why]):
+            return None if found else "the cluster has no workers yet"
+        return f"{len(lacking)} of {len(found)} workers cannot use a card: {lacking[0]}"
+
     def runner(self, n_tasks: int) -> Callable[..., Any]:
-        return _WorkerRunner(self._n_jobs, alone=n_tasks <= len(self.workers))
+        return _WorkerRunner(self._n_jobs, n_tasks <= len(self.workers), self.device)
 
     def stage(self, name: str) -> AbstractContextManager[Any]:
         super().stage(name)

@@ -21,6 +21,7 @@ import psutil
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, emit
+from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import allow, on_pool_thread, pool, resolve_jobs, stop_signal
 
 Graph = dict[Any, Any]
@@ -34,10 +35,14 @@ class _LocalRunner:
     threads: int
     stopped: Callable[[], bool]
     deadline: float
+    device: str
 
     def __call__(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        with allow(self.threads, lambda: self.stopped() or time.monotonic() > self.deadline):
+        with allow(self.threads, self._should_stop, self.device):
             return function(*arguments)
+
+    def _should_stop(self) -> bool:
+        return self.stopped() or time.monotonic() > self.deadline
 
 
 class Engine:
@@ -51,6 +56,7 @@ class Engine:
         self.deadline = math.inf  # on `time.monotonic`; a pass that outlasts it raises `Stopped`
         self.n_processes = 1
         self.worker_memory = math.inf  # of the smallest worker
+        self.device = "cpu"  # of the tasks; the caller's own work stays on its CPU
         self._cleanup = ExitStack()
         # A fit that is itself a task, as in a search, stops with that task.
         self._closed, self._outer_stop = threading.Event(), stop_signal()
@@ -61,9 +67,13 @@ class Engine:
         """The bytes that a fit may add, if its user sets no limit."""
         return _machine_memory() // 2
 
+    def missing_gpu(self) -> str | None:
+        """What keeps the tasks from using a card, or None if nothing does."""
+        return missing_gpu()
+
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         """What calls the function of each of `n_tasks` tasks that may run at once."""
-        return _LocalRunner(self.slots, self._should_stop, self.deadline)
+        return _LocalRunner(self.slots, self._should_stop, self.deadline, self.device)
 
     def _should_stop(self) -> bool:
         return self._closed.is_set() or self._outer_stop()

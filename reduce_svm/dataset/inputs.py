@@ -4,7 +4,7 @@ import math
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from reduce_svm.arrays import Array, matrix_bytes
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.runtime.gpu import on_card, to_host
 
 # Small enough to travel in a graph, and to keep several cores busy to the end.
 _PIECE_BYTES = 8 << 20
@@ -27,7 +28,7 @@ _SPLIT_ROWS = 20_000
 
 @dataclass(frozen=True)
 class HeldPiece:
-    """Rows that are already in memory."""
+    """Rows that are already in memory. Those on a card are fetched one block at a time."""
 
     block: Block
 
@@ -35,7 +36,8 @@ class HeldPiece:
         step = max(1, int(block_bytes // _row_bytes(self.block.X)))
         for start in range(0, len(self.block), step):
             whole = step >= len(self.block)
-            yield self.block if whole else self.block.take(slice(start, start + step))
+            block = self.block if whole else self.block.take(slice(start, start + step))
+            yield replace(block, X=to_host(block.X)) if on_card(block.X) else block
 
 
 def is_lazy(X: Any) -> bool:
@@ -79,12 +81,12 @@ def _names(X: Any) -> tuple[str, ...] | None:
 
 
 def _labels(y: Any) -> Array:
-    y = column_or_1d(np.asarray(y), warn=True)
+    y = column_or_1d(np.asarray(to_host(y)), warn=True)
     return y if y.dtype.isnative else y.astype(y.dtype.newbyteorder("="))
 
 
 def _weights(weight: Any, n_rows: int) -> Array:
-    weight = np.asarray(weight)
+    weight = np.asarray(to_host(weight))
     if weight.dtype.kind not in "biuf":
         try:
             weight = weight.astype(object).astype(np.float64)  # as objects, complex numbers fail
@@ -94,9 +96,10 @@ def _weights(weight: Any, n_rows: int) -> Array:
 
 
 def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
+    X = X if on_card(X) else to_host(X)
     if sp.issparse(X):
         X = sp.csr_array(X)
-    elif not isinstance(X, pd.DataFrame):
+    elif not (isinstance(X, pd.DataFrame) or on_card(X)):
         X = np.asarray(X)
     columns: dict[str, Any] = {}
     for name, values in (("y", y), ("sample_weight", weight)):
@@ -115,9 +118,10 @@ def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
 def _from_memory(X: Any, y: Any, weight: Any) -> Dataset:
     names = _names(X)
     # Blocks become floats one by one, so that a large input is never copied whole.
-    plain = isinstance(X, pd.DataFrame) or (type(X) is np.ndarray and X.dtype.kind in "biuf")
+    array = type(X) is np.ndarray or on_card(X)
+    plain = isinstance(X, pd.DataFrame) or (array and X.dtype.kind in "biuf")
     if not (plain and X.ndim == 2 and X.size):
-        X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+        X = check_array(to_host(X), accept_sparse="csr", ensure_all_finite=False, input_name="X")
     whole = _hold(X, y, weight).block
     n = len(whole)
     count = min(math.ceil(n * _row_bytes(whole.X) / _PIECE_BYTES), n, _MOST_PIECES)
@@ -138,7 +142,9 @@ def _from_dask(X: Any, y: Any, weight: Any) -> Dataset:
     import dask.array as da
 
     names, n_features = _names(X), X.shape[1]
-    y, weight = (a if a is None or is_dask_collection(a) else np.asarray(a) for a in (y, weight))
+    y, weight = (
+        a if a is None or is_dask_collection(a) else np.asarray(to_host(a)) for a in (y, weight)
+    )
     given = {"y": y, "sample_weight": weight}
     beside = {name: a for name, a in given.items() if getattr(a, "ndim", 0)}
     if _is_frame(X) and all(_share_partitions(X, a) for a in beside.values()):

@@ -77,10 +77,12 @@ def check_jobs(n_jobs: Any) -> int | None:
     return n_jobs if n_jobs is None else int(n_jobs)
 
 
+def check_device(device: Any) -> str:
+    return check_choice("device", device, ("auto", "cpu", "cuda"))
+
+
 def settings_of(estimator: Any) -> Settings:
     e = estimator
-    if check_choice("device", e.device, ("auto", "cpu", "cuda")) == "cuda":
-        raise ValueError("device='cuda' is not available: this release has no GPU back end.")
     if not (e.class_weight is None or isinstance(e.class_weight, dict)):
         check_choice("class_weight", e.class_weight, ("balanced",))
     selector = _selector(e.selector)
@@ -103,6 +105,7 @@ def settings_of(estimator: Any) -> Settings:
         seed=seed_of(random_state),
         seed_was_drawn=not isinstance(random_state, Integral | None),
         n_jobs=check_jobs(e.n_jobs),
+        device=check_device(e.device),
         calibrate=bool(check_choice("calibrate", e.calibrate, (False, True))),
     )
     settings.selector.sample_size(1)

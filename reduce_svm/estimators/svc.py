@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from reduce_svm.arrays import Array
+from reduce_svm.arrays import Array, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, open_engine
@@ -21,10 +21,11 @@ from reduce_svm.dataset.passes import lazy_array, stream
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.conversion import as_sklearn_svc
 from reduce_svm.estimators.features import matched, remember_features
-from reduce_svm.estimators.parameters import check_choice, check_jobs, settings_of
+from reduce_svm.estimators.parameters import check_choice, check_device, check_jobs, settings_of
 from reduce_svm.estimators.probabilities import Calibrated, refuse_calibrated
 from reduce_svm.estimators.scoring import accuracy
 from reduce_svm.monitor.watch import watched
+from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.model import PairwiseModel
@@ -71,7 +72,9 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
     calibrate : bool, default=False
         Add `predict_proba`, from side fits' held-out rows. `predict` is then its argmax, and
         `decision_function` gives log-odds, or each class's log-probability.
-    device : {"auto", "cpu"}, default="auto"
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        "auto" takes a working GPU for large jobs. With "cuda", `fit` raises if it finds none; the
+        fitted model still predicts anywhere.
     n_jobs : int, optional
         Threads; all cores by default.
     random_state : int or RandomState, optional
@@ -215,14 +218,21 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         self._check_decision_parameters()
         if calibrated := self.calibrated():
-            return calibrated.predict
-        return partial(_predict, self._model, self.classes_, self.break_ties)
+            return self._on_device(calibrated.predict)
+        return self._on_device(partial(_predict, self._model, self.classes_, self.break_ties))
 
     def block_decider(self) -> Callable[[Block], Array]:
         """`decision_function` for one matched block, likewise."""
         if calibrated := self.calibrated():
-            return calibrated.decide
-        return partial(_decide, self._fitted, self.decision_function_shape == "ovo")
+            return self._on_device(calibrated.decide)
+        return self._on_device(
+            partial(_decide, self._fitted, self.decision_function_shape == "ovo")
+        )
+
+    def _on_device(self, function: Callable[[Block], Array]) -> Callable[[Block], Array]:
+        support, linear = self._model.support, self._model.kernel.name == "linear"
+        row_work = (len(self._model.bias) if linear else len(support)) * value_cost(support.X)
+        return partial(_evaluate, check_device(self.device), row_work, function)
 
     def calibrated(self) -> Calibrated | None:
         """The block functions of a calibrated model, or None for a plain one."""
@@ -235,7 +245,8 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
     def _apply_calibrated(self, X: Any, method: Callable[[Calibrated, Block], Array]) -> Any:
         if not (calibrated := self.calibrated()):
             raise NotFittedError("This model was fitted without calibrate=True. Fit it again.")
-        return self._apply(X, partial(method, calibrated), np.empty((0, len(self.classes_))))
+        function = self._on_device(partial(method, calibrated))
+        return self._apply(X, function, np.empty((0, len(self.classes_))))
 
     def _apply(self, X: Any, function: Callable[[Block], Array], empty: Array) -> Any:
         data, n_jobs = matched(self, X), check_jobs(self.n_jobs)
@@ -289,6 +300,12 @@ class TwoStageSVC(ClassifierMixin, BaseEstimator):
         if self._fitted.kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
         return self._like_input(self._sign * (self._model.weights.T @ self._model.support.X))
+
+
+def _evaluate(
+    device: str, row_work: float, function: Callable[[Block], Array], block: Block
+) -> Array:
+    return where_it_pays(device, row_work * len(block), function, block)
 
 
 def _decide(model: PairwiseModel, ovo: bool, block: Block) -> Array:

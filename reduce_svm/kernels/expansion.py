@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, squared_norms
+from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
@@ -36,6 +37,14 @@ class Expansion:
             decay = kernel.gamma * squared_norms(X[:, width:])
             return sums * np.exp(-decay) if kernel.uses_distance else sums
         assert X.shape[1] == width  # the compiled loops check no bounds
+        if not (points.space.on_card and X.shape[0]):
+            return self._sums(X, weights)
+        n, parts = X.shape[0], []
+        device_of(points).in_parts(n, n, lambda rows: parts.append(self._sums(X[rows], weights)))
+        return np.hstack(parts)
+
+    def _sums(self, X: Matrix, weights: SharedWeights) -> Array:
+        points = self._points
         targets = points.space.embed(X)
         if points.space.local:
             order = order_by_place(targets.matrix)

@@ -1,16 +1,14 @@
-"""Nearest rows by Euclidean distance, from tiles that stay in the cache."""
+"""Nearest rows by Euclidean distance, from tiles that are reduced where they were computed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.primitives import tile
 from reduce_svm.kernels.space import Points, Space
-
-_TILE_VALUES = 1 << 18
 
 
 def _embed(X: Matrix, centres: Matrix) -> tuple[Points, Points]:
@@ -20,29 +18,39 @@ def _embed(X: Matrix, centres: Matrix) -> tuple[Points, Points]:
     return space.embed(X), space.embed(centres)
 
 
-def _tiles(sources: Points, targets: Points) -> Iterator[tuple[int, Array]]:
-    step = max(loops.BATCH, _TILE_VALUES // targets.padded)
-    for start in range(0, len(sources), step):
-        values = tile(targets, sources, np.arange(start, min(start + step, len(sources))))
+def _each_tile(sources: Points, targets: Points, use: Callable[[slice, Array], None]) -> None:
+    device = device_of(targets)
+
+    def work(rows: slice) -> None:
+        values = device.tile(targets, sources, rows.start + device.arange(rows.stop - rows.start))
         values[:, len(targets) :] = -np.inf
-        yield start, values
+        use(rows, values)
+
+    device.in_parts(len(sources), max(loops.BATCH, device.TILE_VALUES // targets.padded), work)
 
 
 def nearest_centre(X: Matrix, centres: Matrix) -> Array:
     """The position of each row's nearest centre; the lowest on a tie."""
-    found = np.empty(X.shape[0], np.intp)
-    for start, values in _tiles(*_embed(X, centres)):
-        values.argmax(axis=1, out=found[start : start + len(values)])
+    sources, targets = _embed(X, centres)
+    found, fetch = np.empty(X.shape[0], np.intp), device_of(targets).fetch
+
+    def note(rows: slice, values: Array) -> None:
+        found[rows] = fetch(values.argmax(axis=1))
+
+    _each_tile(sources, targets, note)
     return found
 
 
 def nearest_rows(X: Matrix, centres: Matrix, count: int) -> tuple[Array, Array, Array]:
     """(centre, row, closeness) for each centre's `count` nearest rows, and those that tie."""
     rows, sources = _embed(X, centres)
-    found = []
-    for start, values in _tiles(sources, rows):
+    found, fetch = [], device_of(rows).fetch
+
+    def note(part: slice, values: Array) -> None:
         place = values.shape[1] - min(count, len(rows))
         centre, row = np.nonzero(values >= np.partition(values, place)[:, place, None])
-        found.append((start + centre, row, values[centre, row]))
+        found.append((part.start + fetch(centre), fetch(row), fetch(values[centre, row])))
+
+    _each_tile(sources, rows, note)
     centre, row, closeness = map(np.concatenate, zip(*found, strict=True))
     return centre, row, closeness

@@ -1,96 +1,28 @@
-"""The tile and the weighted sum, on the allowed threads and in slices that Ctrl-C can end."""
-
-import math
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-import scipy.sparse as sp
+"""The tile and the weighted sum, on the points' device. Arguments and results are NumPy's."""
 
 from reduce_svm.arrays import Array
-from reduce_svm.kernels import loops
+from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.space import Points
-from reduce_svm.runtime.simd import aligned_empty
-from reduce_svm.runtime.threads import run_tickets
+from reduce_svm.kernels.weights import SharedWeights
 
-
-def _run(
-    loop: Callable[..., None],
-    targets: Points,
-    n_picks: int,
-    arguments: Callable[[], tuple[Any, ...]],
-) -> None:
-    """`arguments` is called once for each thread."""
-
-    def start() -> Callable[[Array], None]:
-        rest = (targets.shape, targets.rows, targets.workspace(), *arguments())
-        return lambda tickets: loop(tickets, *rest)
-
-    cost = targets.lanes * max(1, n_picks) * targets.cost
-    run_tickets(targets.padded // targets.lanes, cost, start)
-
-
-def _add_sums(
-    out: Array, targets: Points, sources: Points, picks: Array, weights: tuple[Array, Array, Array]
-) -> None:
-    dtype, m = targets.space.dtype, len(picks)
-    skips = targets.space.local and len(targets) > 4 * targets.lanes
-    boxes = targets.boxes if skips else np.empty((0, 2, 0), dtype)
-    panels = sources.take(picks).panels if skips else np.empty(0, dtype)
-    # All the skipped terms together stay near the rounding of the largest one.
-    reach = np.finfo(dtype).nmant - 3 + math.log2(max(1, m))
-
-    def arguments() -> tuple[Any, ...]:
-        nearby = (boxes, panels, reach, np.arange(m), picks.copy() if skips else picks)
-        return sources.rows, picks, weights, out, nearby
-
-    _run(loops.sum_loop, targets, m, arguments)
-
-
-def empty_tile(targets: Points, n_rows: int) -> Array:
-    flat = aligned_empty(n_rows * targets.padded, targets.space.dtype)
-    return flat.reshape(n_rows, targets.padded)
-
-
-def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks: Array) -> None:
-    """Row `places[s]` of `out`, `targets.padded` wide, becomes k(sources[picks[s]], targets)."""
-    _run(loops.tile_loop, targets, len(picks), lambda: (sources.rows, picks, places, out))
+__all__ = ["SharedWeights", "kernel_sum", "kernel_sums", "tile"]
 
 
 def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
     """Kernel values of shape (picks, `targets.padded`). The padding holds finite numbers."""
-    picks = np.arange(len(sources)) if picks is None else picks
-    out = empty_tile(targets, len(picks))
-    tile_into(out, np.arange(len(picks)), targets, sources, picks)
-    return out
+    device = device_of(targets)
+    return device.fetch(
+        device.tile(targets, sources, picks if picks is None else device.put(picks))
+    )
 
 
 def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -> Array:
     """For each target, the sum over s of weights[s] * k(sources[picks[s]], target), in float64."""
-    if targets.space.kernel.name == "linear" and not targets.space.sparse and len(picks) > 1:
-        total = np.einsum("s,sk->k", weights, sources.matrix.take(picks, axis=0))
-        sources = Points(sources.space, total[None].astype(sources.space.dtype))
-        picks, weights = np.zeros(1, np.int64), np.ones(1)
-    out = np.zeros((1, targets.padded))
-    _add_sums(out, targets, sources, picks, (weights, picks, picks))
-    return out[0, : len(targets)]
-
-
-class SharedWeights:
-    """A sparse (sources, outputs) matrix, laid out for `kernel_sums`."""
-
-    def __init__(self, weights: Any) -> None:
-        weights = sp.csr_array(weights)
-        self.n_outputs = weights.shape[1]
-        self.picks = np.flatnonzero(np.diff(weights.indptr))
-        starts = np.append(weights.indptr[self.picks], weights.nnz).astype(np.int64)
-        self.parts = (weights.data.astype(np.float64), weights.indices.astype(np.int64), starts)
+    device = device_of(targets)
+    return device.fetch(device.kernel_sum(targets, sources, device.put(picks), device.put(weights)))
 
 
 def kernel_sums(targets: Points, sources: Points, weights: SharedWeights) -> Array:
     """Many weighted sums from one evaluation of each kernel value: shape (outputs, targets)."""
-    out = aligned_empty(weights.n_outputs * targets.padded, np.float64)
-    out = out.reshape(weights.n_outputs, targets.padded)
-    out[:] = 0
-    _add_sums(out, targets, sources, weights.picks, weights.parts)
-    return out[:, : len(targets)]
+    device = device_of(targets)
+    return device.fetch(device.kernel_sums(targets, sources, weights))

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, take_rows, to_dense
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.cuda.points import CardPoints
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.runtime.jit import hot, summing
 from reduce_svm.runtime.simd import aligned_empty, lanes_of
+from reduce_svm.runtime.threads import allowed_device
 
 _SAMPLE_ROWS = 256
 _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the dense loop
@@ -41,6 +43,8 @@ class Space:
         Columns of a sparse panel that are worked on at a time; 0 for all.
     local : bool
         Whether most pairs of rows are too far apart to matter, so that sorting by place pays.
+    on_card : bool
+        Whether points live on the GPU, which neither sorts them nor skips zeros of dense rows.
     """
 
     kernel: Kernel
@@ -51,6 +55,7 @@ class Space:
     direct: bool
     span: int
     local: bool
+    on_card: bool
 
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
@@ -67,13 +72,15 @@ class Space:
         far = (2 * mean**2 > square) & kernel.uses_distance
         norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
         cancels = kernel.name == "rbf" and not norm <= _MILD_NORM
-        sparse = (density < _SPARSE_PAYS and d >= _WIDE and not cancels) or (
+        on_card = allowed_device() == "cuda"
+        sparse = (density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card) or (
             density < _NEVER_DENSE and sp.issparse(X)
         )
         direct = kernel.uses_distance and not sparse and (cancels or d < _WIDE)
         span = _CACHED_COLUMNS if density * _CACHED_COLUMNS > 10 else 0
-        local = cancels and direct and X.shape[0] >= _SORTED_ROWS and _mostly_far(kernel, sample)
-        return cls(kernel, dtype, columns[far], mean[far], bool(sparse), bool(direct), span, local)
+        sortable = cancels and direct and X.shape[0] >= _SORTED_ROWS and not on_card
+        layout = (bool(sparse), bool(direct), span, sortable and _mostly_far(kernel, sample))
+        return cls(kernel, dtype, columns[far], mean[far], *layout, on_card)
 
     @cached_property
     def in_float64(self) -> Self:
@@ -92,7 +99,8 @@ class Space:
             else:
                 matrix = np.empty((n, d), self.dtype)
                 _scale_dense(X, centre, self.kernel.scale, matrix)
-        return Points(self, matrix)
+        points = Points(self, matrix)
+        return cast(Points, CardPoints(points)) if self.on_card else points
 
     def _scale_sparse(self, X: Matrix) -> Matrix:
         if len(self.centred):

@@ -1,10 +1,10 @@
-"""How many cores the running task may use, and whether it should stop."""
+"""How many cores and which device the running task may use, and whether it should stop."""
 
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
@@ -30,6 +30,7 @@ class Stopped(Exception):
 class _Allowance:
     threads: int
     should_stop: Callable[[], bool]
+    device: str = "cpu"
 
 
 @cache
@@ -67,9 +68,11 @@ def resolve_jobs(n_jobs: int | None) -> int:
 
 
 @contextmanager
-def allow(threads: int, should_stop: Callable[[], bool] = bool) -> Iterator[None]:
-    """Set the threads and the stop signal of everything that this thread calls."""
-    token = _allowance.set(_Allowance(threads, should_stop))
+def allow(
+    threads: int, should_stop: Callable[[], bool] = bool, device: str = "cpu"
+) -> Iterator[None]:
+    """Set the threads, the stop signal and the device of everything that this thread calls."""
+    token = _allowance.set(_Allowance(threads, should_stop, device))
     try:
         yield
     except SystemError as error:
@@ -86,6 +89,17 @@ def allow(threads: int, should_stop: Callable[[], bool] = bool) -> Iterator[None
 
 def allowed_threads() -> int:
     return _current().threads
+
+
+def allow_device(device: str) -> AbstractContextManager[None]:
+    outer = _current()
+    return allow(outer.threads, outer.should_stop, device)
+
+
+def allowed_device() -> str:
+    """Either "cpu" or "cuda"."""
+    allowance = _allowance.get()
+    return allowance.device if allowance else "cpu"
 
 
 def stop_signal() -> Callable[[], bool]:
@@ -148,7 +162,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
 
     def work() -> None:
         # Each call may still share its loops: helpers join in once they run out of items.
-        with allow(outer.threads, lambda: failed.is_set() or outer.should_stop()):
+        with allow(outer.threads, lambda: failed.is_set() or outer.should_stop(), outer.device):
             try:
                 for position, item in pending:
                     check_stop()

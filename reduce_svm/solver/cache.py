@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.kernels.primitives import empty_tile, tile_into
+from reduce_svm.kernels.cpu import empty_tile, tile_into
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.simd import (
     accumulate,

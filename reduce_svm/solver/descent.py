@@ -3,43 +3,21 @@
 import math
 import time
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
-from reduce_svm.solver import smo
-from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes, sum_rows
+from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.steps import Steps, Variables
 
 _SMALLEST_SET, _LARGEST_SET = 256, 1024
-_LARGEST_WHOLE = 3000  # within the positions that a tagged vector can hold
+_LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block of threads, can hold
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _SHRINK_BELOW = 0.7  # of the rows
 _SETTLED_GAP = 0.3  # from here on, rows far from the margin rarely come back
-
-
-class Variables(NamedTuple):
-    """The arrays that the compiled steps take, in their order."""
-
-    coef: Array
-    residual: Array
-    lower: Array
-    upper: Array
-
-    def take(self, rows: Array) -> "Variables":
-        return Variables(*(array[rows] for array in self))
-
-    def gap(self) -> float:
-        top, bottom = smo.extremes(*self)
-        return top - bottom
-
-    def contenders(self, low: float, high: float) -> Array:
-        mask = np.empty(len(self.coef), np.bool_)
-        smo.mark_contenders(*self, low, high, mask)
-        return mask
 
 
 @dataclass
@@ -56,66 +34,60 @@ class Descent:
         On the clock `time.monotonic`.
     """
 
+    steps: Steps
     rounding: float
     patience: float
     deadline: float
     cache_bytes: float
     pulse: Pulse | None = None
-    steps: int = 0
     stalled: bool = False
     _set_aside: list[tuple[Array, Array]] = field(default_factory=list)  # by each shrinking
 
     @property
     def halted(self) -> bool:
-        return self.stalled or (self.steps > 0 and time.monotonic() > self.deadline)
+        return self.stalled or (self.steps.taken > 0 and time.monotonic() > self.deadline)
 
     def run(self, gram: Gram, variables: Variables, tol: float, outermost: bool = True) -> None:
-        n, dear = len(gram), is_dear(gram)
+        steps, n = self.steps, len(gram)
+        dear = steps.keeps_rows and is_dear(gram)
         # Where kernel values are dear, a set holds few more rows than are likely to move.
         size = _SMALLEST_SET if dear else _LARGEST_SET
-        working, square = np.arange(0), None
-        best, steps_at_best, rounds = math.inf, self.steps, 0
-        while not self.halted:
+        working, square = gram.index[:0], None
+        best, steps_at_best, rounds = math.inf, steps.taken, 0
+        while True:
             check_stop()
-            centre, norm, n_free = smo.free_summary(*variables)
-            if whole := square is not None or n <= size or _suits_one_set(gram, n_free):
-                working, (top, bottom) = np.arange(n), smo.extremes(*variables)
-            else:
-                working, top, bottom = smo.choose_working_set(*variables, working, size)
+            whole = square is not None or n <= size
+            survey = steps.survey(variables, working, 0 if whole else size)
+            top, bottom, centre, norm, n_free, working = survey
             gap = top - bottom
-            if gap <= max(tol, self.rounding * norm):
+            self.stalled |= steps.stuck
+            if self.halted or gap <= max(tol, self.rounding * norm):
                 return
             if self.pulse and time.monotonic() > self.pulse.due:
                 coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
                 self.pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
             if gap < best / 2:
-                best, steps_at_best = gap, self.steps
-            self.stalled = not math.isfinite(gap) or self.steps - steps_at_best > self.patience
+                best, steps_at_best = gap, steps.taken
+            self.stalled = not math.isfinite(gap) or steps.taken - steps_at_best > self.patience
 
-            if whole:
+            if whole or _suits_one_set(gram, n_free):
+                working = gram.device.arange(n)
                 square = gram.square(working) if square is None else square
-                changed, changes = self._optimise(square, working, variables, tol, 1e-4, 100_000)
-                variables.residual[:] -= sum_rows(square, changed, changes)[:n]
+                moves = steps.optimise(square, working, variables, 0.9 * tol, 1e-4, 100_000)
+                variables.residual[:] -= steps.sum_rows(square, *moves)[:n]
                 continue
             if not isinstance(gram, CachedGram):
                 centre = centre if n_free else (top + bottom) / 2
-                if rounds % 2 == 0 and self._shrink(gram, variables, centre, gap, tol, outermost):
+                due = rounds % steps.shrink_period == 0
+                if due and self._shrink(gram, variables, centre, gap, tol, outermost):
                     working, rounds = working[:0], 0
                     continue
                 gram = CachedGram(gram) if dear and square_bytes(gram) <= self.cache_bytes else gram
             tile = gram.square(working)
-            changed, changes = self._optimise(tile, working, variables, tol, 0.1, 20 * size)
+            changed, changes = steps.optimise(tile, working, variables, 0.9 * tol, 0.1, 20 * size)
             variables.residual[:] -= gram.product(changed, changes)
             size = min(max(_SMALLEST_SET, 5 * len(changed) // 2), _LARGEST_SET) if dear else size
             rounds += 1
-
-    def _optimise(
-        self, square: Array, rows: Array, variables: Variables, tol: float, *limits: float
-    ) -> tuple[Array, Array]:
-        changed, changes, steps = smo.optimise(square, rows, *variables, 0.9 * tol, *limits)
-        self.steps += steps
-        self.stalled |= not len(changed)
-        return changed, changes
 
     def _shrink(
         self,
@@ -133,8 +105,8 @@ class Descent:
         """
         settled = outermost and gap < _SETTLED_GAP
         width, goal = (max(0.05, 0.4 * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
-        active = variables.contenders(centre - width, centre + width)
-        if np.count_nonzero(active) > _SHRINK_BELOW * len(gram):
+        active = self.steps.contenders(variables, centre - width, centre + width)
+        if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
             return False
         inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
         part = variables.take(inside)

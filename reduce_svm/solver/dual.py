@@ -16,11 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.kernels.primitives import kernel_sum
-from reduce_svm.solver import smo
-from reduce_svm.solver.descent import Descent, Variables
+from reduce_svm.solver.cuda.steps import CardSteps
+from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.steps import HostSteps, Steps, Variables
 
 # Residuals this close to deciding the gap are rechecked; float32 must err by far less.
 _BORDER = 0.02
@@ -62,7 +62,7 @@ def solve(
     rough_above: float = math.inf,
     pulse: Pulse | None = None,
 ) -> Solution:
-    """Reach a KKT gap of `tol`.
+    """Reach a KKT gap of `tol`, on the device of `gram`. The arrays are the host's.
 
     Parameters
     ----------
@@ -79,38 +79,60 @@ def solve(
     """
     coef = np.zeros(len(gram)) if start is None else _feasible(start, lower, upper)
     known = start is not None and residual is not None and np.array_equal(coef, start)
-    variables = Variables(coef, np.full(len(coef), residual if known else np.nan), lower, upper)
+    arrays = (target, coef, np.full(len(coef), residual if known else np.nan), lower, upper)
+    with gram.device.own_stream():
+        target, *parts = map(gram.device.put, arrays)
+        variables = Variables(*parts)
+        return _solve(gram, target, variables, tol, deadline, cache_bytes, rough_above, pulse)
+
+
+def _solve(
+    gram: Gram,
+    target: Array,
+    variables: Variables,
+    tol: float,
+    deadline: float,
+    cache_bytes: float,
+    rough_above: float,
+    pulse: Pulse | None,
+) -> Solution:
     unchecked = np.isnan(variables.residual)
     _fill_residuals(gram, variables, target, np.flatnonzero(unchecked))
 
-    steps, rounding, attempt, status = 0, 0.0, 0, ""
+    taken, rounding, attempt, status = 0, 0.0, 0, ""
     while not status:
-        single = gram.in_float32
-        descent = Descent(*_limits(gram, variables, tol, attempt), deadline, cache_bytes, pulse)
-        if variables.gap() > tol:
+        single, steps = gram.in_float32, CardSteps() if gram.points.space.on_card else HostSteps()
+        limits = _limits(gram, variables, tol, attempt)
+        descent = Descent(steps, *limits, deadline, cache_bytes, pulse)
+        if _gap(steps, variables) > tol:
             descent.run(gram, variables, max(tol / 2, _FLOAT32_TOL * single))
-        steps, attempt = steps + descent.steps, attempt + 1
-        unchecked |= descent.steps > 0
-        gap = variables.gap()
+        taken, attempt = taken + steps.taken, attempt + 1
+        unchecked |= steps.taken > 0
+        gap = _gap(steps, variables)
         if rough_above < gap <= tol or (gap > tol and time.monotonic() > deadline):
             status = "converged" if gap <= tol else "paused"
             break
-        error = _recheck(gram, variables, target, unchecked)
+        error = _recheck(gram, steps, variables, target, unchecked)
         rounding = max(rounding, error if single else math.inf)
-        if variables.gap() <= tol and error <= max(_BORDER, tol) / 4:
+        if _gap(steps, variables) <= tol and error <= max(_BORDER, tol) / 4:
             status = "converged"
         elif single and (
             descent.stalled or error > _BORDER / 4 or attempt == _ATTEMPTS or tol < 2 * _FLOAT32_TOL
         ):
             gram, attempt = gram.to_float64(), 0
-            _fill_residuals(gram, variables, target, np.arange(len(gram)))
+            _fill_residuals(gram, variables, target, gram.device.arange(len(gram)))
         elif descent.stalled or attempt == _ATTEMPTS:
             status = "stalled"
 
-    top, bottom = smo.extremes(*variables)
-    bias = smo.free_summary(*variables)[0]
+    top, bottom, bias, *_ = steps.survey(variables)
     bias = (top + bottom) / 2 if math.isnan(bias) else bias
-    return Solution(coef, variables.residual, bias, top, bottom, steps, status, rounding)
+    coef, residual = map(gram.device.fetch, variables[:2])
+    return Solution(coef, residual, bias, top, bottom, taken, status, rounding)
+
+
+def _gap(steps: Steps, variables: Variables) -> float:
+    top, bottom = steps.extremes(variables)
+    return top - bottom
 
 
 def _feasible(start: Array, lower: Array, upper: Array) -> Array:
@@ -130,7 +152,7 @@ def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple
         rounding = _FLOAT32_ROUNDING * gram.ceiling * (attempt == 0)
         return rounding, _LITTLE_PATIENCE + 100 * len(gram)
     # Where even float64 cannot resolve a multiplier at its bound, waiting will not help.
-    largest = max(variables.upper.max(), -variables.lower.min())
+    largest = max(float(variables.upper.max()), -float(variables.lower.min()))
     hopeless = _FLOAT64_ROUNDING * gram.ceiling * largest > tol
     return 0.0, _LITTLE_PATIENCE if hopeless else _PATIENCE + 500 * len(gram)
 
@@ -142,16 +164,18 @@ def _fill_residuals(gram: Gram, variables: Variables, target: Array, rows: Array
         variables.residual[rows] -= gram.product(support, variables.coef[support], rows)
 
 
-def _recheck(gram: Gram, variables: Variables, target: Array, unchecked: Array) -> float:
+def _recheck(
+    gram: Gram, steps: Steps, variables: Variables, target: Array, unchecked: Array
+) -> float:
     """Correct the borderline residuals from scratch in float64; return the largest correction."""
-    top, bottom = smo.extremes(*variables)
+    top, bottom = steps.extremes(variables)
     low, high = min(top, bottom) - _BORDER, max(top, bottom) + _BORDER
-    rows = np.flatnonzero(variables.contenders(low, high) & unchecked)
+    rows = np.flatnonzero(steps.contenders(variables, low, high) & unchecked)
     support = np.flatnonzero(variables.coef)
     if not len(rows) or not len(support):
         return 0.0
-    picks = np.arange(len(support))
-    sums = kernel_sum(gram.precise(rows), gram.precise(support), picks, variables.coef[support])
-    error = np.abs(target[rows] - sums - variables.residual[rows]).max()
+    picks, weights = gram.device.arange(len(support)), variables.coef[support]
+    sums = gram.device.kernel_sum(gram.precise(rows), gram.precise(support), picks, weights)
+    error = float(np.abs(target[rows] - sums - variables.residual[rows]).max())
     variables.residual[rows] = target[rows] - sums
-    return float(error) if math.isfinite(error) else math.inf
+    return error if math.isfinite(error) else math.inf

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.kernels.device import Device, device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
-from reduce_svm.kernels.primitives import kernel_sum, tile
 from reduce_svm.kernels.space import Points, Space
 
 # Powers of ten of kernel values that leave room for the solver's products.
@@ -16,7 +16,10 @@ _FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280
 
 @dataclass
 class Gram:
-    """Rows `index` of `X`, embedded as `points`. No kernel value exceeds `ceiling`."""
+    """Rows `index` of `X`, embedded as `points`. No kernel value exceeds `ceiling`.
+
+    `X` stays on the host. All other arrays, given or returned, are on the points' device.
+    """
 
     X: Matrix
     index: Array
@@ -31,10 +34,14 @@ class Gram:
             points = space.in_float64.embed(X)
             if (magnitude := points.log10_ceiling()) > _FLOAT64_RANGE:
                 raise overflow_error(kernel)
-        return cls(X, np.arange(X.shape[0]), points, 10.0**magnitude)
+        return cls(X, device_of(points).arange(X.shape[0]), points, 10.0**magnitude)
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def device(self) -> Device:
+        return device_of(self.points)
 
     @property
     def in_float32(self) -> bool:
@@ -47,16 +54,17 @@ class Gram:
         """These rows in float64, from the source's own digits."""
         if not self.in_float32:
             return self.points.take(rows)
-        return self.points.space.in_float64.embed(take_rows(self.X, self.index[rows]))
+        source = take_rows(self.X, self.device.fetch(self.index[rows]))
+        return self.points.space.in_float64.embed(source)
 
     def to_float64(self) -> Self:
-        return replace(self, points=self.precise(np.arange(len(self))))
+        return replace(self, points=self.precise(self.device.arange(len(self))))
 
     def square(self, rows: Array) -> Array:
         chosen = self.points.take(rows)
-        return tile(chosen, chosen)
+        return self.device.tile(chosen, chosen)
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:
         """K[rows, columns] @ values."""
         targets = self.points if rows is None else self.points.take(rows)
-        return kernel_sum(targets, self.points, columns, values)
+        return self.device.kernel_sum(targets, self.points, columns, values)

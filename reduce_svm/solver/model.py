@@ -18,6 +18,7 @@ from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.primitives import SharedWeights
 from reduce_svm.kernels.space import Points, Space
+from reduce_svm.runtime.devices import cached_per_device
 from reduce_svm.runtime.jit import hot
 
 _CHUNK_VALUES = 1 << 20  # decision values held at once
@@ -62,7 +63,7 @@ class PairwiseModel:
         return self.coef.shape[1] + 1
 
     def __getstate__(self) -> dict[str, Any]:
-        # What is cached is laid out for this machine's vectors.
+        # What is cached is laid out for this machine's vectors, or lies on its card.
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
@@ -72,11 +73,11 @@ class PairwiseModel:
         pair = pair_table(self.n_classes)[0][self.support.y[row], column]
         return sp.csr_array((self.coef[row, column], (row, pair)), (len(self.coef), len(self.bias)))
 
-    @cached_property
+    @cached_per_device
     def _expansion(self) -> Expansion:
         return Expansion(self.kernel, self.support.X, self.weights, self.precise)
 
-    @cached_property
+    @cached_per_device
     def embedded_support(self) -> Points:
         dtype = np.float64 if self.precise else np.float32
         return Space.suited_to(self.kernel, self.support.X, dtype).embed(self.support.X)

@@ -73,7 +73,8 @@ def _solve_rows(
     residual: Array,
 ) -> Solution:
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
-    gram = gram if len(rows) == len(gram) and not gram.points.space.local else gram.take(rows)
+    if len(rows) < len(gram) or gram.points.space.local:
+        gram = gram.take(gram.device.put(rows))
     return solve(gram, sign, lower, upper, tol, sign * alpha, residual, *limits)
 
 

@@ -18,6 +18,7 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from reduce_svm.arrays import Array, take_rows
 from reduce_svm.dataset.block import Block
+from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums, tile
 from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.threads import check_stop
@@ -106,18 +107,21 @@ class Basis:
         (a, b), centres = self.classes[pair], self.points.take(self.cells[pair][0])
         inside = ((band.y == a) & member[:, b - 1]) | ((band.y == b) & member[:, a])
         rows = band.take(np.flatnonzero(inside))
-        total = np.zeros((len(centres) + 1,) * 2)
+        device = device_of(centres)
+        total = device.put(np.zeros((len(centres) + 1,) * 2))
         for start in range(0, len(rows), _TILE_ROWS):
             check_stop()
             features = _features(centres, rows.take(slice(start, start + _TILE_ROWS)))
             total += features.T @ features
-        return total
+        return device.fetch(total)
 
 
 def _features(centres: Points, rows: Block) -> Array:
-    features = np.ones((len(rows), len(centres) + 1))
-    features[:, :-1] = tile(centres, centres.space.embed(rows.X))[:, : len(centres)]
-    features *= np.sqrt(rows.weight / (2 * SMOOTHING))[:, None]
+    """On the centres' device."""
+    device = device_of(centres)
+    values = device.tile(centres, centres.space.embed(rows.X))[:, : len(centres)]
+    features = np.concatenate([values, device.put(np.ones((len(rows), 1)))], axis=1)
+    features *= device.put(np.sqrt(rows.weight / (2 * SMOOTHING))[:, None])
     return features
 
 

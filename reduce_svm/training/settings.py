@@ -28,4 +28,5 @@ class Settings:
     seed: int
     seed_was_drawn: bool
     n_jobs: int | None
+    device: str
     calibrate: bool = False

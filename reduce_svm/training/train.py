@@ -18,6 +18,7 @@ from reduce_svm.training import exact
 from reduce_svm.training.calibrate import calibrate
 from reduce_svm.training.checkpoint import Checkpoint
 from reduce_svm.training.contest import centre_count, finish_on_budget
+from reduce_svm.training.device import choose_device, require_device
 from reduce_svm.training.memory import MemoryLimitError, MemoryPlan
 from reduce_svm.training.prepare import count, prepare
 from reduce_svm.training.report import Report
@@ -44,12 +45,14 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
     with open_engine(settings.n_jobs) as engine:
         run = Run(settings, engine, MemoryPlan.of(engine, settings.memory_limit))
         engine.block_bytes = run.memory.block_bytes
+        require_device(engine, settings.device)
         data = count(run, data)
         if settings.checkpoint is not None:
             with run.stage("fingerprint", data.n_rows or 0):
                 run.count_pass()
                 run.checkpoint = Checkpoint.open(engine, data, settings)
         prepared = prepare(run, data)
+        choose_device(prepared.source, settings.device)
         try:
             outcome = _run_stages(run, prepared.source, prepared.sizes, warm)
         except Stopped:
@@ -67,7 +70,7 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
         n_rows=data.n_rows or 0,
         n_support=len(outcome.model.support),
         n_passes=run.n_passes,
-        device="cpu",
+        device=engine.device,
         seconds=time.monotonic() - run.started,
         stages=tuple(run.stages),
         note=outcome.note,

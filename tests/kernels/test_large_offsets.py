@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from reduce_svm.kernels.cpu import tile_into
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.primitives import tile_into
 from reduce_svm.kernels.space import Space
 from tests.oracles import kernel_matrix
 

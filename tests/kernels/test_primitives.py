@@ -51,7 +51,9 @@ def assert_primitives_match(kernel, dtype, A, B, rng):
     np.testing.assert_allclose(values[:, :n], exact, rtol=0, atol=error)
 
     picks = rng.integers(m, size=rng.integers(2 * m))
-    np.testing.assert_array_equal(tile(targets, sources, picks)[:, :n], values[picks, :n])
+    # cuBLAS rounds according to the shape of its product. The CPU gives the same bits.
+    picked = tile(targets, sources, picks)[:, :n]
+    np.testing.assert_allclose(picked, values[picks, :n], rtol=0, atol=error * space.on_card)
     weights = rng.normal(size=len(picks))
     sums = kernel_sum(targets, sources, picks, weights)
     np.testing.assert_allclose(sums, weights @ exact[picks], rtol=0, atol=error * m**0.5)

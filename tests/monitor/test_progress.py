@@ -12,8 +12,9 @@ from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, SolveProgress, Stage, StageStarted
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.monitor.board import Board
-from reduce_svm.solver.descent import Descent, Variables
+from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.steps import HostSteps, Variables
 
 MARKUP = "<script>alert('x')</script>"
 
@@ -33,7 +34,9 @@ def test_support_vectors_are_counted_through_shrinking():
     sign, counts = y.astype(float), []
     variables = Variables(0 * sign, sign.copy(), np.minimum(sign, 0), np.maximum(sign, 0))
     every_round = SimpleNamespace(due=0, beat=lambda gap, n_support: counts.append(n_support))
-    Descent(0, 1e9, np.inf, 0, every_round).run(Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3)
+    Descent(HostSteps(), 0, 1e9, np.inf, 0, every_round).run(
+        Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3
+    )
     assert counts[0] == 0
     np.testing.assert_allclose(counts[-3:], np.count_nonzero(variables.coef), rtol=0.02)
 

@@ -1,0 +1,21 @@
+"""The weights of many sums over the same sources."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+
+class SharedWeights:
+    """A sparse (sources, outputs) matrix, laid out for `kernel_sums`."""
+
+    def __init__(self, weights: Any) -> None:
+        weights = sp.csr_array(weights)
+        self.n_outputs = weights.shape[1]
+        self.picks = np.flatnonzero(np.diff(weights.indptr))
+        starts = np.append(weights.indptr[self.picks], weights.nnz).astype(np.int64)
+        self.parts = (weights.data.astype(np.float64), weights.indices.astype(np.int64), starts)
+        self.on_card: dict[Any, tuple[Any, ...]] = {}  # the card's own layout, by precision
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "on_card": {}}

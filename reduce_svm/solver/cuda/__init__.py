@@ -1,0 +1,1 @@
+"""The dual solver's compiled steps on a CUDA card."""

@@ -1,0 +1,74 @@
+"""The solver's `Steps` on a card, where only `survey` waits for it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from reduce_svm.runtime.gpu import WARP, c_type, cupy, launch
+from reduce_svm.solver.steps import Survey, Variables
+
+_WORKING_SET, _SMO = Path(__file__).with_name("working_set.cu"), Path(__file__).with_name("smo.cu")
+_OWN = 4  # variables of a thread, as in smo.cu
+_REPORTED, _SUMMARIES = 8, 5  # as in block.cu and working_set.cu
+_STRIPES = 256  # where no set is wanted
+_LAPS, _MOST_SEARCHES = 8, 128
+
+
+def _whole_warps(threads: int) -> int:
+    return WARP * max(1, -(-threads // WARP))
+
+
+class CardSteps:
+    keeps_rows = False  # cuBLAS computes them again in less time than SMO takes
+    shrink_period = 4  # each attempt waits for a count
+
+    def __init__(self) -> None:
+        self.taken, self.stuck = 0, False
+        self._report = cupy().zeros(_REPORTED, np.float64)
+
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+        cp, n, (coef, _, lower, upper) = cupy(), len(variables.coef), variables
+        n_kept = min(len(previous), size // 2) if size else 0
+        stripes = (size - n_kept) // 2 if size else _STRIPES
+        chosen, barred = cp.empty(n_kept + 2 * stripes, np.int64), cp.zeros(n, np.bool_)
+        if n_kept:
+            last = (previous, len(previous), n_kept, chosen, barred)
+            launch(
+                _WORKING_SET, "keep", (1,), _whole_warps(len(previous)), coef, lower, upper, *last
+            )
+
+        searches, threads = min(1 + n // (_LAPS * stripes), _MOST_SEARCHES), _whole_warps(stripes)
+        found = (
+            cp.empty((searches, 2, stripes), np.float64),
+            cp.empty((searches, 2, stripes), np.int64),
+            cp.empty((_SUMMARIES, searches), np.float64),
+        )
+        launch(_WORKING_SET, "search", (searches,), threads, *variables, n, barred, stripes, *found)
+        counts = (searches, stripes, n_kept)
+        launch(_WORKING_SET, "choose", (1,), threads, *found, *counts, chosen, self._report)
+
+        top, bottom, total, squares, n_free, n_chosen, taken, stuck = self._report.get().tolist()
+        self.taken, self.stuck = int(taken), bool(stuck)
+        centre = total / n_free if n_free else math.nan
+        return Survey(top, bottom, centre, math.sqrt(squares), n_free, chosen[: int(n_chosen)])
+
+    def extremes(self, variables: Variables) -> tuple[float, float]:
+        return self.survey(variables)[:2]
+
+    def contenders(self, variables: Variables, low: float, high: float) -> Any:
+        coef, residual, lower, upper = variables
+        return ((coef < upper) & (residual > low)) | ((coef > lower) & (residual < high))
+
+    def optimise(
+        self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
+    ) -> tuple[Any, Any]:
+        q, name = len(rows), f"optimise<{c_type(square.dtype)}>"
+        moves = cupy().empty(q, np.int64), cupy().empty(q, np.float64)
+        arguments = (square, rows, q, *variables, float(tol), reduction, most, *moves, self._report)
+        launch(_SMO, name, (1,), _whole_warps(-(-q // _OWN)), *arguments)
+        return moves
+
+    def sum_rows(self, square: Any, rows: Any, weights: Any) -> Any:
+        return weights @ square.take(rows, axis=0).astype(np.float64, copy=False)

@@ -1,0 +1,94 @@
+"""What the dual solver asks of a device besides kernel values, and how the CPU does it."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.solver import cache, smo
+
+
+class Variables(NamedTuple):
+    """The arrays that the compiled steps take, in their order, on the device."""
+
+    coef: Array
+    residual: Array
+    lower: Array
+    upper: Array
+
+    def take(self, rows: Array) -> "Variables":
+        return Variables(*(array[rows] for array in self))
+
+
+class Survey(NamedTuple):
+    """`smo.extremes`, then `smo.free_summary`, then the next working set."""
+
+    top: float
+    bottom: float
+    centre: float
+    norm: float
+    n_free: float
+    working: Any
+
+
+class Steps(Protocol):
+    """The steps of `smo.py` for one descent.
+
+    Attributes
+    ----------
+    taken, stuck : int, bool
+        The SMO steps so far, and whether the last `optimise` moved nothing. Both are sure to be
+        current only after a `survey`.
+    keeps_rows : bool
+        Whether dear kernel values are worth keeping, and working sets worth trimming for them.
+    shrink_period : int
+        Rounds from one attempt at shrinking to the next.
+    """
+
+    taken: int
+    stuck: bool
+    keeps_rows: bool
+    shrink_period: int
+
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+        """Chooses a set of at most `size` rows to follow `previous`, unless `size` is 0."""
+
+    def extremes(self, variables: Variables) -> tuple[float, float]: ...
+
+    def contenders(self, variables: Variables, low: float, high: float) -> Array: ...
+
+    def optimise(
+        self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
+    ) -> tuple[Array, Array]:
+        """The rows that changed and their changes, which may be followed by changes of zero."""
+
+    def sum_rows(self, square: Array, rows: Array, weights: Array) -> Array: ...
+
+
+class HostSteps:
+    keeps_rows, shrink_period = True, 2
+    taken, stuck = 0, False
+    sum_rows = staticmethod(cache.sum_rows)
+
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+        if size:
+            working, top, bottom = smo.choose_working_set(*variables, previous, size)
+        else:
+            working, (top, bottom) = None, smo.extremes(*variables)
+        centre, norm, n_free = smo.free_summary(*variables)
+        return Survey(top, bottom, centre, norm, n_free, working)
+
+    def extremes(self, variables: Variables) -> tuple[float, float]:
+        return smo.extremes(*variables)
+
+    def contenders(self, variables: Variables, low: float, high: float) -> Array:
+        mask = np.empty(len(variables.coef), np.bool_)
+        smo.mark_contenders(*variables, low, high, mask)
+        return mask
+
+    def optimise(
+        self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
+    ) -> tuple[Array, Array]:
+        changed, changes, steps = smo.optimise(square, rows, *variables, tol, reduction, most)
+        self.taken, self.stuck = self.taken + steps, not len(changed)
+        return changed, changes
