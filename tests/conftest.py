@@ -3,6 +3,9 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+from reduce_svm.runtime.gpu import missing_gpu
+from reduce_svm.runtime.threads import allow_device
+
 pytest.register_assert_rewrite("tests.oracles")
 
 # No deadline, since any example may be the one that compiles.
@@ -10,6 +13,42 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+
+_ON_A_CARD = ("tests/gpu/", "tests/solver/", "tests/estimators/", "tests/training/test_exact.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--device",
+        choices=["cpu", "cuda"],
+        default="cpu",
+        help="cuda: run the solver's, the estimators' and the GPU's tests, on a real card",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--device") != "cuda":
+        return
+    config.hook.pytest_deselected(items=[i for i in items if not i.nodeid.startswith(_ON_A_CARD)])
+    items[:] = [item for item in items if item.nodeid.startswith(_ON_A_CARD)]
+
+
+@pytest.fixture(autouse=True)
+def device(request):
+    """Under `--device cuda`, the solver is allowed the card, and "auto" takes it for any job."""
+    if request.config.getoption("--device") != "cuda":
+        yield "cpu"
+        return
+    if missing := missing_gpu():
+        pytest.skip(f"--device cuda: {missing}")
+    if request.node.nodeid.startswith("tests/gpu/"):
+        yield "cuda"  # those choose for themselves
+        return
+    patch = request.getfixturevalue("monkeypatch")
+    patch.setattr("reduce_svm.training.device.FIT_WORTH_A_CARD", 0)
+    patch.setattr("reduce_svm.runtime.devices.BLOCK_WORTH_A_CARD", 0)
+    with allow_device("cuda"):
+        yield "cuda"
 
 
 @pytest.fixture(scope="session", autouse=True)

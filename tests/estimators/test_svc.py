@@ -200,11 +200,11 @@ def test_pickle_keeps_decisions_and_report(data):
     assert copy.report_ == model.report_
 
 
-def test_the_report_describes_the_fit():
+def test_the_report_describes_the_fit(device):
     X, y = blobs()
     model = rs.TwoStageSVC(selector=rs.RandomSelection(50)).fit(X, y)
     report = json.loads(json.dumps(model.report_.to_dict()))
-    assert (report["finish"], report["exact"], report["device"]) == ("exact", True, "cpu")
+    assert (report["finish"], report["exact"], report["device"]) == ("exact", True, device)
     assert (report["n_rows"], report["n_support"]) == (len(y), len(model.support_))
     assert report["kkt_gap"] == pytest.approx(oracles.kkt_gap(model, X, y), abs=1e-6)
     select = next(stage for stage in report["stages"] if stage["name"] == "select")

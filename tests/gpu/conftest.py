@@ -1,0 +1,29 @@
+import shutil
+
+import pytest
+
+from tests.gpu.emulation import stand_in
+
+
+@pytest.fixture
+def emulated():
+    """The state of a card that is the CPU, running the package's .cu files."""
+    if not shutil.which("g++"):
+        pytest.skip("emulating the GPU needs g++")
+    stand_in.install()
+    yield stand_in.card
+    stand_in.uninstall()
+
+
+@pytest.fixture
+def card(request):
+    """The real card under `--device cuda`, and otherwise the emulated one."""
+    if request.config.getoption("--device") != "cuda":
+        request.getfixturevalue("emulated")
+
+
+@pytest.fixture
+def no_cupy():
+    stand_in.install(present=False)
+    yield
+    stand_in.uninstall()

@@ -1,0 +1,60 @@
+"""The solver's steps on the card, against the CPU's."""
+
+import numpy as np
+import pytest
+
+from reduce_svm.kernels.cuda.primitives import fetch, put
+from reduce_svm.runtime.threads import allow_device
+from reduce_svm.solver.cuda.steps import CardSteps
+from reduce_svm.solver.steps import HostSteps, Variables
+from tests.oracles import gap_of
+from tests.solver.test_dual import Dual
+
+pytestmark = pytest.mark.usefixtures("card")
+
+
+@pytest.mark.parametrize("n", [1, 33, 1025, 40_001])
+@pytest.mark.parametrize(("n_previous", "size"), [(0, 1024), (77, 256), (1024, 1024)])
+def test_the_survey_is_the_cpus(n, n_previous, size):
+    rng = np.random.default_rng(n)
+    host = Variables(rng.choice([0, 0.5, 1], n), rng.normal(size=n), np.zeros(n), np.ones(n))
+    previous, variables = rng.permutation(n)[:n_previous], Variables(*map(put, host))
+    expected = HostSteps().survey(host, previous, size)
+    found = CardSteps().survey(variables, put(previous), size)
+    np.testing.assert_allclose(found[:5], expected[:5], rtol=1e-10)
+    np.testing.assert_array_equal(np.sort(fetch(found.working)), np.sort(expected.working))
+    marked = fetch(CardSteps().contenders(variables, -0.3, 0.2))
+    np.testing.assert_array_equal(marked, HostSteps().contenders(host, -0.3, 0.2))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("q", [2, 31, 129, 1023, 3000])
+def test_smo_reaches_its_goal(q, dtype):
+    dual, steps = Dual(q, C=0.3), CardSteps()
+    rows = np.random.default_rng(0).permutation(q)
+    variables = Variables(*map(put, (np.zeros(q), dual.target, dual.lower, dual.upper)))
+    square = put(dual.K[np.ix_(rows, rows)].astype(dtype))
+    changed, changes = map(fetch, steps.optimise(square, put(rows), variables, 0.01, 1e-4, 10**5))
+    coef = fetch(variables.coef)
+    dual.assert_feasible(coef)
+    assert gap_of(dual.target - dual.K @ coef, coef, dual.lower, dual.upper) <= 0.0101
+    np.testing.assert_array_equal(np.bincount(changed, changes, q), coef)
+    steps.survey(variables)
+    assert steps.taken and not steps.stuck
+
+
+@pytest.mark.parametrize(("C", "gamma", "tol"), [(3, 0.4, 1e-9), (1e5, 1e-3, 1e-3)])
+def test_moves_to_float64_by_itself(C, gamma, tol):
+    dual = Dual(100, C, gamma)
+    with allow_device("cuda"):
+        dual.assert_solved(dual.solve(tol), tol)
+
+
+def test_a_round_waits_for_the_card_once(emulated, monkeypatch):
+    monkeypatch.setattr("reduce_svm.solver.descent.Descent._shrink", lambda *_: False)
+    dual = Dual(3001, C=1)
+    with allow_device("cuda"):
+        dual.assert_solved(dual.solve())
+    rounds = emulated.launched.count("optimise<float>")
+    assert rounds > 5
+    assert emulated.waits <= rounds + 16  # the start, and the recheck at the end
