@@ -1,8 +1,9 @@
-"""Fit and predict beside scikit-learn and scikit-learn-intelex, and check every objective."""
+"""Fit and predict beside other SVM libraries, and check every objective."""
 
 import argparse
 import itertools
 import statistics
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import scipy.sparse as sp
 from sklearn.metrics.pairwise import pairwise_kernels
 
 import reduce_svm as rs
-from benchmarks.harness import peers, print_header, print_row, timed, use_native_blas
+from benchmarks.harness import default_peers, peers, print_header, print_row, timed, use_native_blas
 from benchmarks.sets import HEADLINE, PROBLEMS, Problem
 
 _SAME_OBJECTIVE = 1e-4
@@ -45,10 +46,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the public sets; see docs/performance.md")
     parser.add_argument("--sets", nargs="+", choices=PROBLEMS, default=[*HEADLINE, "tiny"])
-    parser.add_argument("--peers", nargs="*", default=["scikit-learn", "intelex"])
+    parser.add_argument("--peers", nargs="*", help="of scikit-learn, intelex, cuml, reduce_svm-cpu")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--predict-rows", type=int, default=100_000)
     options = parser.parse_args()
     use_native_blas()
+    ours = partial(rs.TwoStageSVC, device=options.device)
+    rivals = default_peers(options.device) if options.peers is None else options.peers
 
     header = ("set", "contender", "fit s", "ratio", "predict s", "ratio", "accuracy", "objective")
     print_header(*header)
@@ -56,21 +60,27 @@ def main() -> None:
     for name in options.sets:
         problem = PROBLEMS[name](options.folder)
         rows = slice(None, None, max(1, len(problem.y) // 12_000))
-        warm_up = rs.TwoStageSVC(**problem.parameters)
+        warm_up = ours(**problem.parameters)
         first_calls += timed(lambda: warm_up.fit(problem.X[rows], problem.y[rows]))[0]  # noqa: B023
-        fit, predict, accuracy, model = measure(rs.TwoStageSVC, problem, options.predict_rows)
+        fit, predict, accuracy, model = measure(ours, problem, options.predict_rows)
         objective = dual_objective(model, problem, model.gamma_)
         proof = "exact" if model.report_.exact else "NOT EXACT"
         print_row(
             name, "reduce_svm", fit, "", predict, "", f"{accuracy:.2f}", f"{objective:.7g}, {proof}"
         )
-        for peer in options.peers:
+        for rival in rivals:
             their_fit, their_predict, accuracy, theirs = measure(
-                peers()[peer], problem, options.predict_rows
+                peers(rival)[rival], problem, options.predict_rows
             )
-            lead = dual_objective(theirs, problem, model.gamma_) / objective - 1
+            # With many classes, cuML wraps one model for each pair and has no `dual_coef_`.
+            comparable = rival != "cuml" or len(model.classes_) == 2
+            lead = (
+                dual_objective(theirs, problem, model.gamma_) / objective - 1
+                if comparable
+                else np.nan
+            )
             times = (their_fit, their_fit / fit, their_predict, their_predict / predict)
-            print_row("", peer, *times, f"{accuracy:.2f}", f"{lead:+.0e}")
+            print_row("", rival, *times, f"{accuracy:.2f}", f"{lead:+.0e}")
             ratios[name] = min(ratios.get(name, np.inf), their_fit / fit)
             if lead > _SAME_OBJECTIVE:
                 beaten.append(name)

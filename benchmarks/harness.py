@@ -5,9 +5,15 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
+import reduce_svm as rs
+
 _SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_PEER_PACKAGES = {"scikit-learn": "sklearn", "intelex": "sklearnex", "cuml": "cuml"}
 
 
 def use_native_blas() -> None:
@@ -27,14 +33,21 @@ def timed(call: Callable[[], Any], repeats: int = 1, enough: float = 5) -> tuple
     return statistics.median(seconds), result
 
 
-def peers() -> dict[str, Callable[..., Any]]:
-    from sklearn.svm import SVC
-    from sklearnex.svm import SVC as IntelSVC
+def peers(*names: str) -> dict[str, Callable[..., Any]]:
+    """These are imported now, so that no timing includes it. By default, those for the CPU."""
+    found = {}
+    for name in names or default_peers("cpu"):
+        if name == "reduce_svm-cpu":
+            found[name] = partial(rs.TwoStageSVC, device="cpu")
+        else:
+            found[name] = partial(import_module(f"{_PEER_PACKAGES[name]}.svm").SVC, cache_size=4000)
+    return found
 
-    return {
-        "scikit-learn": lambda **parameters: SVC(cache_size=4000, **parameters),
-        "intelex": lambda **parameters: IntelSVC(cache_size=4000, **parameters),
-    }
+
+def default_peers(device: str) -> list[str]:
+    if device == "cpu":
+        return ["scikit-learn", "intelex"]
+    return ["reduce_svm-cpu", "scikit-learn", *(["cuml"] if find_spec("cuml") else [])]
 
 
 def print_row(*cells: Any) -> None:
