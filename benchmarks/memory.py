@@ -9,7 +9,7 @@ import psutil
 
 @contextmanager
 def added_memory() -> Iterator[Callable[[], int]]:
-    """Yields a function that gives the peak so far, in bytes. Samples every 10 ms."""
+    """Yields a function that gives the peak so far, in bytes. Samples every 50 ms."""
     processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
 
     def resident() -> int:
@@ -22,7 +22,7 @@ def added_memory() -> Iterator[Callable[[], int]]:
     samples, stop = [resident()], threading.Event()
 
     def watch() -> None:
-        while not stop.wait(0.01):
+        while not stop.wait(0.05):
             samples.append(resident())
 
     watcher = threading.Thread(target=watch)

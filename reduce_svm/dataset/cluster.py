@@ -19,6 +19,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine, Graph, Result, temporary_root
 from reduce_svm.dataset.inputs import HeldPiece
 from reduce_svm.dataset.relay import Relay
+from reduce_svm.runtime.allocator import reusing_memory
 from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
 
@@ -42,7 +43,7 @@ class _WorkerRunner:
         threads = min(worker.state.nthreads, resolve_jobs(self.n_jobs)) if self.alone else 1
         if self.device == "cuda" and (missing := missing_gpu()):
             raise RuntimeError(f"The worker {worker.address} joined a fit on GPUs, but {missing}.")
-        with allow(threads, cancelled, self.device):
+        with allow(threads, cancelled, self.device), reusing_memory():
             return function(*arguments)
 
 

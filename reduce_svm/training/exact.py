@@ -69,7 +69,9 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     problem, capacity = source.problem, pool_capacity(run, source)
     solve = partial(run.solve, problem=problem, on_slice=run.checkpoint.save_pool)
     # Where most rows are pooled a check is cheap, and worth making before the long last digits.
-    rough = 2 * len(pool) > source.n_rows and not holds_everything(source, pool)
+    # A pool that has been through a check before will hardly grow.
+    checked = bool(pool.pairs["steps"].any() and not np.isnan(pool.residual[pool.member]).any())
+    rough = 2 * len(pool) > source.n_rows and not (checked or holds_everything(source, pool))
     tol = max(problem.tol, LOOSE_TOL * rough)
     pool, round_ = solve("stage 2", pool=pool.unsolved_above(tol), tol=tol), 0
     while not (pool.pairs["stalled"].any() or (holds_everything(source, pool) and not rough)):

@@ -1,7 +1,8 @@
 """Fits can be interrupted, run side by side, and leave nothing behind."""
 
-import gc
 import signal
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -13,7 +14,6 @@ import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 import scipy.sparse as sp
 
@@ -183,20 +183,33 @@ def test_the_number_of_threads_does_not_change_the_model():
     oracles.assert_same_objective(one, many)
 
 
-def test_memory_is_flat_over_many_fits():
-    X, y = blobs(200, d=40, spread=0.3)
+_MANY_FITS = """
+import gc, threading
+import numpy as np, psutil
+import reduce_svm as rs
+from tests.samples import blobs
 
-    def after(fits):
-        for _ in range(fits):
-            staged().fit(X, y).predict(X)
-        gc.collect()
-        return np.array([psutil.Process().memory_info().rss, len(gc.get_objects())])
+X, y = blobs(200, d=40, spread=0.3)
 
-    before, threads = after(20), threading.active_count()
-    grown_bytes, grown_objects = after(200) - before
-    assert grown_bytes < 50 * X.nbytes
+def after(fits):
+    for _ in range(fits):
+        rs.TwoStageSVC(selector=rs.RandomSelection(50)).fit(X, y).predict(X)
+    gc.collect()
+    sizes = psutil.Process().memory_info().rss, len(gc.get_objects()), threading.active_count()
+    return np.array(sizes)
+
+before = after(20)
+print(X.nbytes, *(after(1000) - before))
+"""
+
+
+def test_memory_is_flat_over_a_thousand_fits(pytestconfig):
+    # In a process of its own, since the shared cluster's scheduler makes objects all the time.
+    output = subprocess.check_output([sys.executable, "-c", _MANY_FITS], cwd=pytestconfig.rootpath)
+    data_bytes, grown_bytes, grown_objects, grown_threads = map(int, output.split())
+    assert grown_bytes < 50 * data_bytes
     assert grown_objects < 200
-    assert threading.active_count() <= threads + 1
+    assert grown_threads <= 1
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
@@ -103,7 +103,7 @@ def test_the_default_serves_a_large_cluster_of_small_workers():
     from reduce_svm.dataset.cluster import ClusterEngine
 
     workers = {number: {"nthreads": 2, "memory_limit": 2 * 10**9} for number in range(200)}
-    engine = ClusterEngine(SimpleNamespace(scheduler_info=lambda **_: {"workers": workers}), None)
+    engine = ClusterEngine(Mock(scheduler_info=lambda **_: {"workers": workers}), None)
     plan = MemoryPlan.of(engine, None)
     assert engine.default_memory == 200 * 10**9
     assert plan.solver_bytes == 10**9

@@ -120,7 +120,8 @@ def test_a_stream_of_one_piece_reports_progress():
     with open_engine(None) as engine, listening(events.append):
         engine.block_bytes = 2000
         assert sum(stream(engine, rs.synthetic.line(1000), "rows", len)) == 1000
-    assert events[:4] == [PassProgress(done, 1000) for done in (250, 500, 750, 1000)]
+    progress = [(event.done, event.total) for event in events if isinstance(event, PassProgress)]
+    assert progress[:4] == [(done, 1000) for done in (250, 500, 750, 1000)]
 
 
 def test_the_model_travels_once_and_not_in_the_graph(client, monkeypatch):
