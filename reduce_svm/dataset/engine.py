@@ -22,7 +22,14 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, emit
 from reduce_svm.runtime.gpu import missing_gpu
-from reduce_svm.runtime.threads import allow, on_pool_thread, pool, resolve_jobs, stop_signal
+from reduce_svm.runtime.threads import (
+    allow,
+    allowed_threads,
+    on_pool_thread,
+    pool,
+    resolve_jobs,
+    stop_signal,
+)
 
 Graph = dict[Any, Any]
 Result = TypeVar("Result")
@@ -73,7 +80,9 @@ class Engine:
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         """What calls the function of each of `n_tasks` tasks that may run at once."""
-        return _LocalRunner(self.slots, self._should_stop, self.deadline, self.device)
+        # Inside a task of the pool, its idle threads may help: that adds none to those allowed.
+        threads = allowed_threads() if on_pool_thread() else self.slots
+        return _LocalRunner(threads, self._should_stop, self.deadline, self.device)
 
     def _should_stop(self) -> bool:
         return self._closed.is_set() or self._outer_stop()

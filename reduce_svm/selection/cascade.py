@@ -21,7 +21,7 @@ _FAN_IN = 4
 _FIRST_FEEDBACK = 256
 # A node solves every pair of classes, so with many classes small parts are nearly all overhead.
 _PART_ROWS_A_CLASS, _SMALLEST_PART, _LARGEST_PART = 64, 1024, 16_384
-_ONE_PASS_TOL = 0.1  # one pass only guides stage 1
+_ONE_PASS_TOL = 0.5  # one pass only guides stage 1
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class CascadeSelection(Selector):
         By default 64 rows for each class, from 1,024 to 16,384.
     max_rows : int, optional
         A node with more support vectors passes on a random choice of this many. By default twice
-        the default sample.
+        the default `part_size`, so that the time stays linear in the rows.
     n_passes : int, default=1
         Each further pass solves every part with the last pass's result, until that stops changing.
     C, gamma : float, optional
@@ -146,7 +146,7 @@ class CascadeSelection(Selector):
         cascade = _Cascade(problem, tol, sample, _FIRST_FEEDBACK, part_size, source.seed)
         kept = cascade.support([sample])
         for _ in range(self.n_passes):
-            cascade = replace(cascade, feedback=kept, most_rows=self.max_rows or 2 * source.size)
+            cascade = replace(cascade, feedback=kept, most_rows=self.max_rows or 2 * usual)
             kept = self.run_pass(source, cascade).block
             if np.array_equal(kept.rows, cascade.feedback.rows):
                 break
