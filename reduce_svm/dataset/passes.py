@@ -58,6 +58,10 @@ class _Reading:
                 yield block if len(block) <= most else block.take(slice(start, start + most))
 
 
+class NoRowsError(ValueError):
+    """A pass met no row."""
+
+
 def changed_data_error() -> ValueError:
     return ValueError(
         "The data changed between two passes. A Dask collection must give the same rows in the "
@@ -121,10 +125,11 @@ def fold(
     name: str,
     summarise: Callable[[Block], Summary],
     merge: Callable[[Sequence[Summary]], Summary],
+    stride: int = 1,
 ) -> Summary:
-    """Summarise each block, and merge the summaries in a tree, in row order."""
+    """Summarise each block of every `stride`-th piece, and merge them in a tree, in row order."""
     folding = engine.share(_Fold(summarise, merge))
-    leaves = _piece_tasks(engine, name, folding, _parts(engine, data))
+    leaves = _piece_tasks(engine, name, folding, _parts(engine, data)[::stride])
     graph: Graph = {**data.graph, **leaves}
     keys, group = list(leaves), f"{name}-merge-{uuid.uuid4().hex}"
     while len(keys) > 1:
@@ -134,7 +139,7 @@ def fold(
             graph[key] = Task(key, _Fold.combine, folding, *map(TaskRef, part))
     (summary,) = engine.compute(graph, keys, watch=list(leaves))
     if summary is None:
-        raise ValueError("The data has no rows.")
+        raise NoRowsError("The data has no rows.")
     return summary
 
 

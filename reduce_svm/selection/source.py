@@ -73,6 +73,7 @@ class Source:
     seed: int
     size: int
     on_pass: Callable[[], None] = lambda: None
+    stride: int = 1
 
     @classmethod
     def surveyed(
@@ -110,7 +111,12 @@ class Source:
     ) -> Summary:
         """One pass: summarise each block, wherever it is, and merge the summaries in a tree."""
         self.on_pass()
-        return fold(self.engine, self.data, name, summarise, merge)
+        return fold(self.engine, self.data, name, summarise, merge, self.stride)
+
+    def thinned(self, stride: int, step: Callable[[Block], Block]) -> "Source":
+        """Every `stride`-th piece, through `step`. Its `counts` are estimates."""
+        data, counts = self.data.map(step), -(-self.counts // stride)
+        return replace(self, data=data, counts=counts, on_pass=lambda: None, stride=stride)
 
     def part(self, block: Block) -> "Source":
         """Some rows that are in memory, as a source. They are numbered anew."""

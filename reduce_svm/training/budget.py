@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.passes import added
+from reduce_svm.dataset.passes import NoRowsError, added
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 from reduce_svm.solver.centres import projected_model
@@ -20,6 +21,7 @@ from reduce_svm.training.run import Outcome, Run
 _GROWTH = 4
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
 _SAMPLE_TOL, FINAL_TOL = 1e-3, 5e-5
+_STRIDE, _FEWEST_PIECES, _STRIDE_TOL = 8, 6, 1e-4
 _MOST_PASSES = 60
 
 
@@ -36,6 +38,7 @@ class HeldOut:
         # In the order of their keys, so that every prefix is a uniform sample.
         self.training = np.flatnonzero(~unseen)[np.argsort(keys[~unseen])]
         self.unseen = source.part(sample.take(np.flatnonzero(unseen))) if unseen.any() else None
+        self.drop_unseen = partial(_outside_keys, source.seed, low, high)
         self._total = sample.weight[unseen].sum()
         self._scores: dict[str, float] = {"rows": int(unseen.sum())}
 
@@ -51,6 +54,11 @@ class HeldOut:
         return None if self.unseen is None else dict(self._scores)
 
 
+def _outside_keys(seed: int, low: float, high: float, block: Block) -> Block:
+    keys = random_keys(seed, block.rows)
+    return block.take(np.flatnonzero((keys < low) | (keys >= high)))
+
+
 def _weight_correct(model: PairwiseModel, block: Block) -> float:
     return block.weight[model.predict(block.X) == block.y].sum()
 
@@ -60,7 +68,7 @@ def centre_candidates(source: Source) -> Block:
 
 
 class BudgetFit:
-    """Growing samples, then all rows but the held-out ones, and last those too.
+    """Growing samples and shares of the pieces, then all rows but the held-out, then those too.
 
     A model that scores below `to_beat` is not offered as the best so far.
     """
@@ -98,6 +106,24 @@ class BudgetFit:
                 part = source.part(source.sample.take(np.sort(order[:size])))
                 self._minimise(partial(self._newton.evaluate, part), _SAMPLE_TOL)
             self._offer()
+
+    def fit_strides(self) -> None:
+        """Bridge the step from the sample to a far larger set, which would take many whole passes.
+
+        Pieces are no random sample, but they set only the start, and cost only their own reading.
+        """
+        source, stride, strides = self._source, _STRIDE, []
+        while (
+            source.n_rows // stride > _GROWTH * len(self._held_out.training)
+            and len(source.data.pieces) >= _FEWEST_PIECES * stride
+            and not self._resumed
+        ):
+            strides.append(stride)
+            stride *= _STRIDE
+        for stride in reversed(strides):
+            part = source.thinned(stride, self._held_out.drop_unseen)
+            with self._run.stage("piece fit", part.n_rows), suppress(NoRowsError):
+                self._minimise(partial(self._newton.evaluate, part), _STRIDE_TOL)
 
     def fit_seen_rows(self) -> float:
         """Returns the score on the held-out rows."""

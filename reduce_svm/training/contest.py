@@ -40,6 +40,7 @@ def finish_on_budget(
     to_beat = baseline if projection else 0.0
     fit = BudgetFit(run, source, first, held_out, max_support, to_beat)
     fit.fit_samples()
+    fit.fit_strides()
     if fit.fit_seen_rows() >= to_beat or projection is None:
         return fit.finish()
 

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,6 +123,18 @@ def test_arrays_files_and_a_cluster_give_the_same_model(tmp_path, idle_client):
         assert_array_equal(model.support_, models[0].support_)
         assert_allclose([*objectives(model, X, y)], [*objectives(models[0], X, y)], rtol=1e-4)
     assert set(budget(random_state=1).fit(X, y).support_) != set(models[0].support_)
+
+
+@pytest.mark.parametrize("by_class", [False, True])
+def test_a_set_far_beyond_the_sample_starts_from_some_of_its_pieces(monkeypatch, by_class):
+    monkeypatch.setattr(sizes, "_MOST_SAMPLED", 1)
+    monkeypatch.setattr("reduce_svm.training.budget._GROWTH", 2)
+    X, y = blobs(96_000, d=2)
+    order = np.argsort(y) if by_class else np.arange(len(y))
+    X, y = X[order], y[order]
+    model = budget().fit(da.from_array(X, (2_000, 2)), y)
+    assert [s.rows_in for s in model.report_.stages if s.name == "piece fit"] == [12_000]
+    assert_optimal(model, X, y)
 
 
 def test_the_report_shows_what_the_rows_bought_and_is_saved(tmp_path):
