@@ -29,10 +29,14 @@ _HOMES = {
     "save": "persistence.model_file",
     "write_predictions": "persistence.predictions",
 }
-__all__ = [*_HOMES, "synthetic"]  # without `plots`, which needs matplotlib
+FAMILIES = ("linear", "machines", "sums")  # modules of further estimators
+__all__ = [*_HOMES, *FAMILIES, "synthetic"]  # without `plots`, which needs matplotlib
 
 if TYPE_CHECKING:
+    from reduce_svm import linear as linear
+    from reduce_svm import machines as machines
     from reduce_svm import plots as plots
+    from reduce_svm import sums as sums
     from reduce_svm import synthetic as synthetic
     from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.dataset.readers import read as read
@@ -58,7 +62,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plots", "synthetic"):
+    if name in ("plots", "synthetic", *FAMILIES):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -11,6 +11,7 @@ LAYERS = [
     "arrays",
     "events",
     "archive",
+    "stored",
     "runtime",
     "dataset",
     "synthetic",
@@ -21,6 +22,9 @@ LAYERS = [
     "monitor",
     "plots",
     "estimators",
+    "linear",
+    "machines",
+    "sums",
     "persistence",
     "cli",
 ]

@@ -1,7 +1,7 @@
 """A block: some rows, with their labels, weights and source row numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -26,6 +26,8 @@ class Block:
     weight : array of shape (n,)
     rows : int64 array of shape (n,)
         Source row numbers, filled in by the pass that reads the block. -1 marks an invented row.
+    target : array of shape (n,)
+        Inside training, what the decision function aims at, where that is not the class's sign.
     origin : str
         The file that the rows came from, for error messages.
     ids : pandas table or None
@@ -36,6 +38,7 @@ class Block:
     y: Array = field(default_factory=_absent)
     weight: Array = field(default_factory=_absent)
     rows: Array = field(default_factory=_absent)
+    target: Array = field(default_factory=_absent)
     origin: str = ""
     ids: Any = None
 
@@ -44,22 +47,23 @@ class Block:
 
     @property
     def nbytes(self) -> int:
-        return matrix_bytes(self.X) + self.y.nbytes + self.weight.nbytes + self.rows.nbytes
+        return matrix_bytes(self.X) + sum(column.nbytes for column in self._columns)
+
+    @property
+    def _columns(self) -> tuple[Array, Array, Array, Array]:
+        return self.y, self.weight, self.rows, self.target
 
     def take(self, index: Array | slice) -> Self:
         """The rows at these positions."""
-        y, weight, rows = (a[index] if len(a) else a for a in (self.y, self.weight, self.rows))
+        y, weight, rows, target = (a[index] if len(a) else a for a in self._columns)
         ids = None if self.ids is None else self.ids.iloc[index]
-        return replace(self, X=take_rows(self.X, index), y=y, weight=weight, rows=rows, ids=ids)
+        return type(self)(take_rows(self.X, index), y, weight, rows, target, self.origin, ids)
 
     @classmethod
     def join(cls, blocks: Sequence[Self]) -> Self:
         filled = [block for block in blocks if len(block)] or blocks[:1]
         if len(filled) == 1:
             return filled[0]
-        return cls(
-            stack_rows([block.X for block in filled]),
-            np.concatenate([block.y for block in filled]),
-            np.concatenate([block.weight for block in filled]),
-            np.concatenate([block.rows for block in filled]),
-        )
+        columns = zip(*(block._columns for block in filled), strict=True)
+        y, weight, rows, target = map(np.concatenate, columns)
+        return cls(stack_rows([block.X for block in filled]), y, weight, rows, target)

@@ -13,6 +13,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import checked_weights, factorise
+from reduce_svm.dataset.targets import real_targets
 
 _MARKS = " \t.,;:'\""
 
@@ -21,17 +22,44 @@ _Correct = tuple[Array, str]
 
 
 def accuracy(
-    engine: Engine, data: Dataset, predict: Callable[[Block], Array], classes: Array
+    predict: Callable[[Block], Array], classes: Array, engine: Engine, data: Dataset
 ) -> float:
-    if not data.labelled:
-        raise ValueError("Scoring needs labels: pass y, or name their column with read(target=).")
     count = partial(_count_correct, predict, classes)
     (correct, total), hint = fold(engine, data, "score", count, _merge)
+    _require_weight(total)
+    if hint:
+        warnings.warn(f"Labels that the model never saw count as errors. {hint}", stacklevel=4)
+    return float(correct / total)
+
+
+def regression_scores(
+    predict: Callable[[Block], Array], engine: Engine, data: Dataset
+) -> dict[str, Any]:
+    """R squared, and the root of the mean squared and the mean absolute error."""
+    sums = fold(engine, data, "score", partial(_sum_errors, predict), np.vstack)
+    rows, weight, squares, absolute, spread, mean = sums.T
+    _require_weight(weight.sum())
+    spread = spread.sum() + weight @ (mean - np.average(mean, weights=weight)) ** 2
+    return {
+        "rows": int(rows.sum()),
+        # As `r2_score` has it for a constant target.
+        "r2": float(1 - squares.sum() / spread if spread else not squares.any()),
+        "rmse": float(np.sqrt(squares.sum() / weight.sum())),
+        "mae": float(absolute.sum() / weight.sum()),
+    }
+
+
+def _sum_errors(predict: Callable[[Block], Array], block: Block) -> Array:
+    y, weight = real_targets(block), checked_weights(block)
+    error, total = predict(block) - y, weight.sum()
+    mean = y[0] + weight @ (y - y[0]) / (total or 1)
+    sums = (weight @ values for values in (error**2, np.abs(error), (y - mean) ** 2))
+    return np.array([[len(y), total, *sums, mean]])
+
+
+def _require_weight(total: float) -> None:
     if not total:
         raise ValueError("Every sample weight is zero, so there is nothing to score.")
-    if hint:
-        warnings.warn(f"Labels that the model never saw count as errors. {hint}", stacklevel=3)
-    return float(correct / total)
 
 
 def misspelling(labels: Iterable[Any], classes: Sequence[Any]) -> str:

@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, Self
 
+from reduce_svm.archive import require
 from reduce_svm.kernels import loops
 
 KERNEL_NAMES = ("rbf", "linear", "poly", "sigmoid")
@@ -23,6 +25,15 @@ class Kernel:
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
+
+    def pack(self) -> list[Any]:
+        return [self.name, self.gamma, self.degree, self.coef0]
+
+    @classmethod
+    def unpack(cls, name: str, gamma: float, degree: int, coef0: float) -> Self:
+        numbers = 0 <= gamma < math.inf and 0 <= degree < 2**31 and math.isfinite(coef0)
+        require(name in KERNEL_NAMES and numbers, "its kernel is unknown")
+        return cls(name, float(gamma), int(degree), float(coef0))
 
     @property
     def uses_distance(self) -> bool:

@@ -1,6 +1,5 @@
 """A model's scores on labelled data, from one pass in bounded memory."""
 
-import copy
 import time
 import warnings
 from collections import Counter
@@ -21,7 +20,7 @@ from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
 from reduce_svm.dataset.unlabelled import only_labelled
 from reduce_svm.estimators.scoring import misspelling
 from reduce_svm.events import Stage, StageStarted, emit
-from reduce_svm.persistence.scaling import classifier_input
+from reduce_svm.persistence.scaling import model_input
 
 _LABELS_SHOWN = 5
 _BINS, _FEWEST_BINS = 1 << 18, 1 << 10  # over all classes, and for each
@@ -49,9 +48,8 @@ def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
         raise ValueError("evaluate needs a Dataset with labels: name them with read(target=).")
     emit(StageStarted("evaluate"))
     start = time.monotonic()
-    svc, blocks = classifier_input(model, data)
-    decide = copy.copy(svc).set_params(decision_function_shape="ovr").block_decider()
-    tally = partial(_tally, svc.block_predictor(), decide, svc.classes_)
+    svc, blocks = model_input(model, data)
+    tally = partial(_tally, svc.block_predictor(), svc.block_ranker(), svc.classes_)
     with open_engine(svc.n_jobs) as engine:
         found = fold(engine, blocks, "evaluate", tally, _merge)
     emit(Stage("evaluate", found.rows.total(), None, None, time.monotonic() - start))

@@ -29,6 +29,8 @@ def export_libsvm(model: Any, path: FilePath) -> None:
         If the format would lose a part of the model.
     """
     *earlier, svc = steps_of(model)
+    if not isinstance(svc, TwoStageSVC):
+        raise TypeError(f"Only a TwoStageSVC can be exported, and this is a {type(svc).__name__}.")
     refuse_calibrated(svc.calibrated(), "A LIBSVM model")
     if earlier:
         names = " and ".join(type(step).__name__ for step in earlier)

@@ -10,11 +10,11 @@ from reduce_svm.archive import FilePath, read_archive, refusing_damage, require,
 from reduce_svm.estimators.encoder import TableEncoder
 from reduce_svm.persistence.steps import (
     pack_encoder,
+    pack_model,
     pack_scaler,
-    pack_svc,
     unpack_encoder,
+    unpack_model,
     unpack_scaler,
-    unpack_svc,
 )
 
 _KIND, _VERSION = "reduce-svm model", 1
@@ -31,7 +31,7 @@ class ModelFile:
 
 
 def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -> None:
-    """Write a fitted `TwoStageSVC`, or a `Pipeline` that ends in one, atomically.
+    """Write one of the package's fitted estimators, or a `Pipeline` that ends in one, atomically.
 
     Of a fitted search, its best model is written.
 
@@ -44,14 +44,14 @@ def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -
     """
     model = getattr(model, "best_estimator_", model)
     pipeline = type(model) is Pipeline
-    *scalers, (name, svc) = model.steps if pipeline else [(None, model)]
+    *scalers, (name, last) = model.steps if pipeline else [(None, model)]
     encoder = scalers.pop(0) if scalers and type(scalers[0][1]) is TableEncoder else None
     tree = {
         "written_by": reduce_svm.__version__,
         "pipeline": pipeline,
         "encoder": encoder and [encoder[0], pack_encoder(encoder[1])],
         "scalers": [[step, pack_scaler(scaler)] for step, scaler in scalers],
-        "classifier": [name, pack_svc(svc)],
+        "model": [name, pack_model(last)],
         "columns": columns or {},
     }
     write_archive(path, _KIND, _VERSION, tree)
@@ -71,8 +71,8 @@ def load(path: FilePath) -> Any:
 def read_model_file(path: FilePath) -> ModelFile:
     version, tree = read_archive(path, _KIND, _VERSION)
     with refusing_damage(path, _KIND):
-        name, packed = tree["classifier"]
-        model = unpack_svc(packed)
+        name, packed = tree["model"]
+        model = unpack_model(packed)
         if tree["pipeline"]:
             steps, reader = [(name, model)], model
             for name, packed in reversed(tree["scalers"]):

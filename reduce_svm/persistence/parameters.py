@@ -1,6 +1,7 @@
 """An estimator's class and parameters as plain values. Only listed classes are ever made."""
 
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,16 +38,18 @@ def unpack_estimator(packed: dict[str, Any]) -> Any:
 
 def unsupported(value: Any) -> TypeError:
     return TypeError(
-        f"A {type(value).__name__} cannot be saved here. A model file holds a TwoStageSVC with the "
-        "package's own selectors and recoveries, alone or at the end of a Pipeline of "
+        f"A {type(value).__name__} cannot be saved here. A model file holds one of the package's "
+        "own estimators, with its own selectors, alone or at the end of a Pipeline of "
         f"a first TableEncoder and any of {', '.join(scaler.__name__ for scaler in SCALERS)}."
     )
 
 
 def _listed_class(name: str) -> Any:
-    if name not in reduce_svm.__all__:
-        return next((scaler for scaler in SCALERS if scaler.__name__ == name), None)
-    public = getattr(reduce_svm, name)
+    if scaler := next((scaler for scaler in SCALERS if scaler.__name__ == name), None):
+        return scaler
+    families = (getattr(reduce_svm, family) for family in reduce_svm.FAMILIES)
+    homes = (home for home in chain([reduce_svm], families) if name in home.__all__)
+    public = next((getattr(home, name) for home in homes), None)
     return public if isinstance(public, type) and issubclass(public, BaseEstimator) else None
 
 

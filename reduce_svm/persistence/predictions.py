@@ -2,10 +2,10 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain, combinations
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,14 +18,13 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import is_lazy
 from reduce_svm.dataset.passes import stream
+from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.probabilities import Calibrated
-from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.events import Stage, StageStarted, emit
-from reduce_svm.persistence.scaling import classifier_input
+from reduce_svm.persistence.scaling import model_input
 from reduce_svm.persistence.tables import write_csv, writer_for
 
-_BlockFunction = Callable[[Block], Array]
 # A block's row numbers, its ids and the new columns: types whose size Dask can tell.
 _Scored = tuple[Array, Any, dict[str, Array]]
 
@@ -33,7 +32,7 @@ _Scored = tuple[Array, Any, dict[str, Array]]
 def write_predictions(
     model: Any, data: Any, path: FilePath | IO[bytes], *, decision: bool = False
 ) -> int:
-    """Write each row's class, a few blocks at a time, and return the number of rows.
+    """Write each row's prediction, a few blocks at a time, and return the number of rows.
 
     The columns are `row`, the source row number from 0, or else the `ids` given to `read`; then
     `prediction`; then, for a calibrated model, `probability_A` for each class A. The file appears
@@ -41,7 +40,7 @@ def write_predictions(
 
     Parameters
     ----------
-    model : TwoStageSVC, or a Pipeline that `save` takes
+    model : an estimator or a Pipeline that `save` takes
     data : Dataset, or anything else that `predict` takes
     path : path or binary file
         Its suffix chooses the format: .parquet, .csv or .tsv. An open file gets CSV.
@@ -55,12 +54,13 @@ def write_predictions(
             write, file = write_csv, path
         emit(StageStarted("predict"))
         start = time.monotonic()
-        svc, blocks = classifier_input(model, data)
-        names = _decision_names(svc) if decision else []
-        score = partial(_score, svc.block_predictor(), svc.block_decider(), names)
-        if calibrated := svc.calibrated():
+        last, blocks = model_input(model, data)
+        names = last.decision_names() if decision else []
+        decide = last.block_decider() if decision else None
+        score = partial(_score, last.block_predictor(), decide, names)
+        if calibrated := last.calibrated():
             score = partial(_score_calibrated, calibrated, names)
-        engine = stack.enter_context(open_engine(check_jobs(svc.n_jobs), local=not is_lazy(data)))
+        engine = stack.enter_context(open_engine(check_jobs(last.n_jobs), local=not is_lazy(data)))
         tables = _tables(stream(engine, blocks, "predict", score))
         first = next(tables, None)
         if first is None:
@@ -70,20 +70,11 @@ def write_predictions(
     return n_rows
 
 
-def _decision_names(svc: TwoStageSVC) -> list[str]:
-    labels = svc.classes_.tolist()
-    if len(labels) == 2:
-        return ["decision"]
-    if svc.decision_function_shape == "ovo":
-        return [f"decision_{a}_vs_{b}" for a, b in combinations(labels, 2)]
-    return [f"decision_{label}" for label in labels]
-
-
 def _score(
-    predict: _BlockFunction, decide: _BlockFunction, names: list[str], block: Block
+    predict: BlockFunction, decide: BlockFunction | None, names: list[str], block: Block
 ) -> _Scored:
     columns = {"prediction": predict(block)}
-    if names:
+    if decide:
         columns.update(zip(names, decide(block).reshape(len(block), -1).T, strict=True))
     return block.rows, block.ids, columns
 

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.deferred import deferred_block
@@ -19,14 +20,7 @@ from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, survey
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.selection.source import (
-    CLASS_FLOOR,
-    SPARE,
-    Source,
-    default_size,
-    present_classes,
-    resolve_gamma,
-)
+from reduce_svm.selection.source import CLASS_FLOOR, SPARE, Source, default_size, resolve_gamma
 from reduce_svm.solver.pool import Problem
 
 if TYPE_CHECKING:
@@ -58,12 +52,12 @@ def _select(selector: "Selector", data: Dataset, seed: int, engine: Engine) -> B
     size = default_size(n_rows)
     share = SPARE * selector.sample_size(size) / n_rows
     found = survey(engine, data, SamplePlan(seed, share, CLASS_FLOOR, engine.default_memory / 16))
-    even = np.ones(len(found.labels))
-    classes = found.labels[present_classes(found, even)]
-    problem = Problem(Kernel("rbf", resolve_gamma("scale", found)), 1.0, 1e-3, len(classes))
-    selection = selector.represent(Source.surveyed(engine, data, found, even, problem, seed, size))
+    classes = Classes.of(data, found)
+    problem = Problem(Kernel("rbf", resolve_gamma("scale", found)), 1.0, 1e-3, len(classes.labels))
+    source = Source(engine, classes.data, problem, classes.counts, classes.sample, seed, size)
+    selection = selector.represent(source)
 
     block = selection.block
     weight = block.weight if selection.stands_for is None else selection.stands_for
     order = np.lexsort((block.rows, block.rows < 0))
-    return replace(block, y=classes[block.y], weight=weight).take(order)
+    return replace(block, y=classes.labels[block.y], weight=weight).take(order)

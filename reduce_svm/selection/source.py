@@ -13,7 +13,7 @@ from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.passes import Summary, fold
-from reduce_svm.dataset.survey import Survey, encoded, lowest_per_class, recode
+from reduce_svm.dataset.survey import Survey, lowest_per_class
 from reduce_svm.solver.pool import Problem
 
 CLASS_FLOOR = 2048  # a class this small costs less to solve whole than to reduce
@@ -35,20 +35,6 @@ def resolve_gamma(gamma: float | str, found: Survey) -> float:
     if not 0 < gamma < np.inf:
         raise ValueError("The features' variance overflows. Scale them, or give a gamma.")
     return gamma
-
-
-def present_classes(found: Survey, class_weight: Array) -> Array:
-    """A mask of the labels that have any weight. Raises unless there are two."""
-    if not found.weighted_counts.any():
-        raise ValueError("Every sample weight is zero; at least two classes need a positive one.")
-    present = (found.weighted_counts > 0) & (class_weight > 0)
-    if present.sum() < 2:
-        which = "" if present.all() else " with a positive weight"
-        raise ValueError(
-            f"A classifier needs at least two classes, but y has {present.sum()} class{which}: "
-            f"{found.labels[present].tolist()}."
-        )
-    return present
 
 
 @dataclass(frozen=True)
@@ -74,23 +60,6 @@ class Source:
     size: int
     on_pass: Callable[[], None] = lambda: None
     stride: int = 1
-
-    @classmethod
-    def surveyed(
-        cls,
-        engine: Engine,
-        data: Dataset,
-        found: Survey,
-        class_weight: Array,
-        problem: Problem,
-        seed: int,
-        size: int,
-    ) -> "Source":
-        present = present_classes(found, class_weight)
-        codes = np.cumsum(present) - 1
-        data = encoded(data, found.labels, codes, class_weight)
-        sample = recode(found.sample, found.sample.y, codes, class_weight)
-        return cls(engine, data, problem, found.weighted_counts[present], sample, seed, size)
 
     @property
     def n_rows(self) -> int:

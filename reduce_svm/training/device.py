@@ -2,10 +2,9 @@
 
 import logging
 
-from reduce_svm.arrays import value_cost
+from reduce_svm.arrays import Matrix, value_cost
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.runtime.devices import FIT_WORTH_A_CARD
-from reduce_svm.selection.source import Source
 
 
 def require_device(engine: Engine, wanted: str) -> None:
@@ -17,11 +16,11 @@ def require_device(engine: Engine, wanted: str) -> None:
     engine.device = "cuda"
 
 
-def choose_device(source: Source, wanted: str) -> None:
+def choose_device(engine: Engine, wanted: str, n_rows: int, sample: Matrix) -> None:
     """By counts alone. A small job never looks for a card, and so never imports CuPy."""
-    if wanted != "auto" or source.n_rows**2 * value_cost(source.sample.X) < FIT_WORTH_A_CARD:
+    if wanted != "auto" or n_rows**2 * value_cost(sample) < FIT_WORTH_A_CARD:
         return
-    if missing := source.engine.missing_gpu():
+    if missing := engine.missing_gpu():
         logging.getLogger("reduce_svm").debug("Staying on the CPU: %s.", missing)
     else:
-        source.engine.device = "cuda"
+        engine.device = "cuda"

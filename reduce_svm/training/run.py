@@ -1,35 +1,25 @@
-"""The state that a fit's stages share: the clock, the record of stages, the best model so far."""
+"""The state that a two-stage fit's stages share: its deadline, its checkpoint, its best model."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.dataset.engine import Engine
-from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.runtime.threads import Stopped
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.training.checkpoint import Checkpoint
-from reduce_svm.training.memory import MemoryPlan
+from reduce_svm.training.job import Job
+from reduce_svm.training.report import Report
 from reduce_svm.training.settings import Settings
 
 # A solve returns this often, so that a checkpoint or a lost worker costs no more.
 _SLICE_SECONDS = 30.0
-
-
-@dataclass
-class Counts:
-    """What a running stage fills in."""
-
-    rows_in: int
-    rows_out: int | None = None
-    n_support: int | None = None
 
 
 @dataclass(frozen=True)
@@ -45,21 +35,30 @@ class Outcome:
     held_out: dict[str, float] | None = None
     pool: Pool | None = None  # of an exact solution
 
+    def report(self, job: Job, data: Dataset, tol: float) -> Report:
+        return Report(
+            finish=self.finish,
+            exact=self.exact,
+            kkt_gap=self.kkt_gap,
+            tol=tol,
+            n_rows=data.n_rows or 0,
+            n_support=len(self.model.support),
+            n_passes=job.n_passes,
+            device=job.engine.device,
+            seconds=time.monotonic() - job.started,
+            stages=tuple(job.stages),
+            note=self.note,
+            held_out=self.held_out,
+            n_unlabelled=data.n_unlabelled or 0,
+        )
 
-@dataclass
-class Run:
+
+@dataclass(kw_only=True)
+class Run(Job):
     settings: Settings
-    engine: Engine
-    memory: MemoryPlan
-    started: float = field(default_factory=time.monotonic)
-    stages: list[Stage] = field(default_factory=list)
     best: Outcome | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    n_passes: int = 0
     recovered: Array = field(default_factory=lambda: np.arange(0))
-
-    def count_pass(self) -> None:
-        self.n_passes += 1
 
     @property
     def deadline(self) -> float:
@@ -72,17 +71,6 @@ class Run:
         note = f"max_time={self.settings.max_time} ran out; this is the best model until then."
         self.best = Outcome(model, finish, note=note, trouble=True, held_out=held_out)
         self.engine.deadline = self.deadline
-
-    @contextmanager
-    def stage(self, name: str, rows_in: int) -> Iterator[Counts]:
-        emit(StageStarted(name, int(rows_in)))
-        counts, start = Counts(rows_in), time.monotonic()
-        with self.engine.stage(name):
-            yield counts
-        rows_out, n_support = (n and int(n) for n in (counts.rows_out, counts.n_support))
-        seconds = time.monotonic() - start
-        self.stages.append(Stage(name, int(counts.rows_in), rows_out, n_support, seconds))
-        emit(self.stages[-1])
 
     def solve(
         self,

@@ -1,10 +1,23 @@
 """A fit's parameters, checked but not yet resolved against the data."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from reduce_svm.dataset.survey import Survey
+from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
+from reduce_svm.selection.source import resolve_gamma
+
+
+class KernelChoice(NamedTuple):
+    kernel: str
+    gamma: float | str
+    degree: int
+    coef0: float
+
+    def resolved(self, found: Survey) -> Kernel:
+        return Kernel(self.kernel, resolve_gamma(self.gamma, found), self.degree, self.coef0)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """A whole fit: select, stage 1, recover, stage 2, finish."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,7 +7,6 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import open_engine
 from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import Source
@@ -18,9 +16,10 @@ from reduce_svm.training import exact
 from reduce_svm.training.calibrate import calibrate
 from reduce_svm.training.checkpoint import Checkpoint
 from reduce_svm.training.contest import centre_count, finish_on_budget
-from reduce_svm.training.device import choose_device, require_device
-from reduce_svm.training.memory import MemoryLimitError, MemoryPlan
-from reduce_svm.training.prepare import count, prepare
+from reduce_svm.training.device import choose_device
+from reduce_svm.training.job import open_job
+from reduce_svm.training.memory import MemoryLimitError
+from reduce_svm.training.prepare import prepare
 from reduce_svm.training.report import Report
 from reduce_svm.training.run import Outcome, Run
 from reduce_svm.training.settings import Settings
@@ -42,17 +41,15 @@ class Trained:
 
 def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
     """`warm` is a start for the exact finish, made from a solution on the same data."""
-    with open_engine(settings.n_jobs) as engine:
-        run = Run(settings, engine, MemoryPlan.of(engine, settings.memory_limit))
-        engine.block_bytes = run.memory.block_bytes
-        require_device(engine, settings.device)
-        data = count(run, data)
+    with open_job(settings.n_jobs, settings.memory_limit, settings.device) as job:
+        run, engine = Run(job.engine, job.memory, settings=settings), job.engine
+        data = run.numeric(data)
         if settings.checkpoint is not None:
             with run.stage("fingerprint", data.n_rows or 0):
                 run.count_pass()
                 run.checkpoint = Checkpoint.open(engine, data, settings)
         prepared = prepare(run, data)
-        choose_device(prepared.source, settings.device)
+        choose_device(engine, settings.device, prepared.source.n_rows, prepared.source.sample.X)
         try:
             outcome = _run_stages(run, prepared.source, prepared.sizes, warm)
         except Stopped:
@@ -62,21 +59,7 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
         calibration = None
         if settings.calibrate:
             calibration = calibrate(run, prepared.source, outcome, prepared.class_weight)
-    report = Report(
-        finish=outcome.finish,
-        exact=outcome.exact,
-        kkt_gap=outcome.kkt_gap,
-        tol=settings.tol,
-        n_rows=data.n_rows or 0,
-        n_support=len(outcome.model.support),
-        n_passes=run.n_passes,
-        device=engine.device,
-        seconds=time.monotonic() - run.started,
-        stages=tuple(run.stages),
-        note=outcome.note,
-        held_out=outcome.held_out,
-        n_unlabelled=data.n_unlabelled or 0,
-    )
+    report = outcome.report(run, data, settings.tol)
     return Trained(
         outcome, report, prepared.classes, prepared.class_weight, data, run.recovered, calibration
     )

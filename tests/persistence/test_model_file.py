@@ -154,7 +154,7 @@ def test_other_objects_are_refused_at_saving(path):
 def test_inconsistent_contents_are_refused(path, name, change):
     rs.save(rs.TwoStageSVC().fit(X, CODES), path)
     _, tree = read_archive(path, KIND, 1)
-    packed = tree["classifier"][1]
+    packed = tree["model"][1]
     packed[name] = change(packed[name])
     write_archive(path, KIND, 1, tree)
     with pytest.raises(ValueError, match=r"model\.rsvm is damaged"):

@@ -1,0 +1,65 @@
+"""A surveyed set's classes, and its rows in their terms."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.class_weight import compute_class_weight
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.survey import Survey, encoded, recode
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The `labels` that have any weight, with their class `weight` and their `counts` of rows.
+
+    `data` and `sample` hold the rows of positive weight, with positions in `labels` as `y`, and
+    with weights that include their class's.
+    """
+
+    labels: Array
+    weight: Array
+    counts: Array
+    data: Dataset
+    sample: Block
+
+    @classmethod
+    def of(cls, data: Dataset, found: Survey, class_weight: Any = None) -> Self:
+        """`class_weight` is the estimator's parameter. Raises unless there are two classes."""
+        weight = _class_weight(class_weight, found)
+        present = _present(found, weight)
+        codes = np.cumsum(present) - 1
+        return cls(
+            found.labels[present],
+            weight[present],
+            found.weighted_counts[present],
+            encoded(data, found.labels, codes, weight),
+            recode(found.sample, found.sample.y, codes, weight),
+        )
+
+
+def _class_weight(wanted: Any, found: Survey) -> Array:
+    if wanted is None:
+        return np.ones(len(found.labels))
+    weights = compute_class_weight(
+        wanted, classes=found.labels, y=found.labels, sample_weight=found.counts
+    )
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise ValueError(f"class_weight must be finite and not negative; got {weights}.")
+    return weights
+
+
+def _present(found: Survey, class_weight: Array) -> Array:
+    if not found.weighted_counts.any():
+        raise ValueError("Every sample weight is zero; at least two classes need a positive one.")
+    present = (found.weighted_counts > 0) & (class_weight > 0)
+    if present.sum() < 2:
+        which = "" if present.all() else " with a positive weight"
+        raise ValueError(
+            f"A classifier needs at least two classes, but y has {present.sum()} class{which}: "
+            f"{found.labels[present].tolist()}."
+        )
+    return present

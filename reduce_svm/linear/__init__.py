@@ -1,0 +1,3 @@
+"""Linear machines on streams."""
+
+__all__: list[str] = []
