@@ -21,7 +21,9 @@ _HOMES = {
     "Selector": "selection.selector",
     "TableEncoder": "estimators.encoder",
     "TreeDirectedSampling": "selection.tree_sampling",
+    "TwoStageOneClassSVM": "estimators.one_class",
     "TwoStageSVC": "estimators.svc",
+    "TwoStageSVR": "estimators.svr",
     "evaluate": "persistence.evaluation",
     "export_libsvm": "persistence.libsvm_model",
     "load": "persistence.model_file",
@@ -41,8 +43,10 @@ if TYPE_CHECKING:
     from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.dataset.readers import read as read
     from reduce_svm.estimators.encoder import TableEncoder as TableEncoder
+    from reduce_svm.estimators.one_class import TwoStageOneClassSVM as TwoStageOneClassSVM
     from reduce_svm.estimators.search import PathSearchCV as PathSearchCV
     from reduce_svm.estimators.svc import TwoStageSVC as TwoStageSVC
+    from reduce_svm.estimators.svr import TwoStageSVR as TwoStageSVR
     from reduce_svm.persistence.evaluation import evaluate as evaluate
     from reduce_svm.persistence.libsvm_model import export_libsvm as export_libsvm
     from reduce_svm.persistence.model_file import load as load

@@ -129,3 +129,32 @@ def assert_exact(model, X, y, weight=None):
     """Proved, and with LIBSVM's objective."""
     assert_proved(model, X, y, weight)
     assert_same_objective(model, reference(model, X, y, weight))
+
+
+def _coefficients_and_sums(model, X):
+    coef = np.zeros(len(X))
+    coef[model.support_] = dense(model.dual_coef_)[0]
+    return coef, _kernel_sum(model, X, dense(X)[model.support_], coef[model.support_])
+
+
+def _assert_within_gap(model, *columns):
+    assert model.report_.exact and model.report_.kkt_gap <= model.tol
+    with_intercept = map(np.append, columns, (model.intercept_, 0, -1, 1))
+    assert gap_of(*with_intercept) <= 2 * model.tol
+
+
+def assert_regression_solved(model, X, y):
+    """Each row has a multiplier for each edge of its tube."""
+    coef, sums = _coefficients_and_sums(model, X)
+    assert np.abs(coef).max() <= model.C and abs(coef.sum()) <= 1e-9 * np.abs(coef).sum()
+    residual = np.r_[y - model.epsilon - sums, y + model.epsilon - sums]
+    lower, upper = np.repeat([[0, -model.C], [model.C, 0]], len(y), axis=1)
+    _assert_within_gap(model, residual, np.r_[coef.clip(min=0), coef.clip(max=0)], lower, upper)
+
+
+def assert_one_class_solved(model, X, weight=None):
+    coef, sums = _coefficients_and_sums(model, X)
+    weight = np.ones(len(X)) if weight is None else weight
+    assert (coef >= 0).all() and (coef <= weight).all()
+    np.testing.assert_allclose(coef.sum(), model.nu * weight.sum(), rtol=1e-8)
+    _assert_within_gap(model, -sums, coef, np.zeros(len(X)), weight)

@@ -32,3 +32,10 @@ def with_int64_indices(X):
     X = sp.csr_array(X, copy=True)
     X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
     return X
+
+
+def waves(n, noise=0.2, seed=0):
+    """A regression on three features."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 3))
+    return X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2] / 3 + noise * rng.uniform(-1.7, 1.7, n)

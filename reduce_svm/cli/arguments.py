@@ -26,6 +26,11 @@ RECOVERIES = {
     "cluster": "ClusterRecovery",
     "neighbor": "NeighborRecovery",
 }
+KINDS = {
+    "--regress": ("TwoStageSVR", "predict a number"),
+    "--one-class": ("TwoStageOneClassSVM", "tell outliers, without labels"),
+    "--linear": ("linear.LinearSVC", "a linear classifier"),
+}
 
 _AddOption = Callable[..., Any]
 
@@ -46,7 +51,7 @@ def build_parser() -> ArgumentParser:
         commands.add_parser(name, help=purpose, description=purpose)
         for name, purpose in {
             "train": "Train a model on files, and save it.",
-            "predict": "Write each row's predicted class.",
+            "predict": "Write each row's prediction.",
             "evaluate": "Score a model on labelled files.",
             "info": "Describe a model file.",
             "export": "Write a model in LIBSVM's format, for svm-predict.",
@@ -67,6 +72,11 @@ def build_parser() -> ArgumentParser:
     predict.add_argument(
         "--decision", action="store_true", default=False, help="add the decision values"
     )
+    kinds = train.add_argument_group("kind of model (a kernel classifier)")
+    kind = kinds.add_mutually_exclusive_group().add_argument
+    for flag, (name, purpose) in KINDS.items():
+        kind(flag, dest="kind", action="store_const", const=name, help=purpose)
+    train.set_defaults(kind="TwoStageSVC")
     _add_model_options(_group(train, "model", "parameters."))
     _add_encoder_options(_group(train, "encoding", "encoder."))
     for command in (train, predict, evaluate):
@@ -111,6 +121,9 @@ def _group(command: ArgumentParser, title: str, prefix: str) -> _AddOption:
 
 def _add_model_options(add: _AddOption) -> None:
     add("-C", "NUMBER", "the cost of a margin violation (1)", type=float)
+    add("--epsilon", "NUMBER", "--regress: the error that costs nothing (0.1)", type=float)
+    add("--nu", "SHARE", "--one-class: of the rows, to be outliers (0.5)", type=float)
+    add("--loss", "NAME", "--linear: squared_hinge (default) or hinge")
     add("--kernel", "NAME", "rbf (default), linear, poly or sigmoid")
     add("--gamma", "NUMBER", "a number, scale (default) or auto", type=_value)
     add("--degree", "N", "of the poly kernel (3)", type=int)
@@ -129,6 +142,7 @@ def _add_model_options(add: _AddOption) -> None:
     add("--max-time", "SECONDS", "then keep the best model so far", type=float)
     add("--checkpoint", "FOLDER", "resume from here after an interruption")
     add("--calibrate", None, "add probabilities to the predictions", action="store_true")
+    add("--solver", "NAME", "smo (default) or isda")
     add("--device", "NAME", "auto (default), cpu or cuda")
     add(
         "--tune", None, "choose C and gamma, where not given, by 5-fold search", action="store_true"

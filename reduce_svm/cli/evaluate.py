@@ -16,7 +16,15 @@ def run(arguments: Namespace) -> None:
     require_labels(data)
     with working(arguments):
         scores = evaluate(model, data)
-    (print_json if arguments.json else _print_scores)(scores)
+    show = _print_errors if "r2" in scores else _print_scores
+    (print_json if arguments.json else show)(scores)
+
+
+def _print_errors(scores: dict[str, Any]) -> None:
+    print(f"R squared: {scores['r2']:.4f} on {scores['rows']:,} rows.")
+    print(
+        f"Root mean squared error: {scores['rmse']:.4g}\nMean absolute error: {scores['mae']:.4g}"
+    )
 
 
 def _shown(value: float | None, form: str) -> str:

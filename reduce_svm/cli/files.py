@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from reduce_svm.archive import check_writable
 from reduce_svm.cli.arguments import section
 from reduce_svm.dataset.dataset import Dataset
@@ -49,7 +51,7 @@ def note_columns(arguments: Namespace, data: Dataset) -> dict[str, Any]:
     if data.n_features is None:  # LIBSVM text has no columns to choose
         return {}
     if data.feature_names is not None:
-        target = options["target"]
+        target = options.get("target")
         if isinstance(target, int):  # new files may order their columns differently
             (target,) = _read_bare(paths, options, columns=target).feature_names or (None,)
         return {"target": target}
@@ -84,7 +86,8 @@ def _read_like_training(arguments: Namespace, saved: ModelFile, labelled: bool) 
     if not labelled:
         defaults.pop("target", None)  # the labels of new rows may well be blank
     options = defaults | options
-    if data.text and options.get("target") is not None and steps[-1].classes_.dtype.kind in "OUT":
+    classes = getattr(steps[-1], "classes_", np.empty(0))
+    if data.text and options.get("target") is not None and classes.dtype.kind in "OUT":
         options["as_text"] = [options["target"], *options.get("as_text", ())]
     data = read(paths, **options)
     if data.text and (texts := _text_columns(steps[0], data)):

@@ -1,6 +1,7 @@
 """`reduce-svm info`"""
 
 from argparse import Namespace
+from typing import Any
 
 from reduce_svm.cli.output import print_json
 from reduce_svm.monitor.text import printable
@@ -12,22 +13,24 @@ _ITEMS_SHOWN = 25
 
 def run(arguments: Namespace) -> None:
     saved = read_model_file(arguments.model)
-    *earlier, svc = steps = steps_of(saved.model)
-    names = getattr(steps[0], "feature_names_in_", None)
+    *earlier, last = steps = steps_of(saved.model)
+    report = getattr(last, "report_", None)
     facts = {
-        "model": " ".join(repr(svc).split()),
+        "model": " ".join(repr(last).split()),
         "preprocessing": [repr(step) for step in earlier],
-        "gamma": svc.gamma_,
-        "classes": svc.classes_.tolist(),
-        "n_support": svc.n_support_.tolist(),
+        "gamma": getattr(last, "gamma_", None),
+        "classes": _listed(last, "classes_"),
+        "n_support": _listed(last, "n_support_"),
         "n_features": steps[0].n_features_in_,
-        "feature_names": None if names is None else names.tolist(),
+        "feature_names": _listed(steps[0], "feature_names_in_"),
         "target": saved.columns.get("target"),
         "format_version": saved.version,
         "written_by": saved.written_by,
     }
     if arguments.json:
-        print_json(facts | {"parameters": svc.get_params(False), "report": svc.report_.to_dict()})
+        print_json(
+            facts | {"parameters": last.get_params(False), "report": report and report.to_dict()}
+        )
         return
     for name, value in facts.items():
         if isinstance(value, list):
@@ -36,4 +39,9 @@ def run(arguments: Namespace) -> None:
             )
         if value not in (None, ""):
             print(f"{name:<16}{printable(value)}")
-    print("", *map(printable, repr(svc.report_).splitlines()), sep="\n")
+    if report:
+        print("", *map(printable, repr(report).splitlines()), sep="\n")
+
+
+def _listed(step: Any, name: str) -> list[Any] | None:
+    return getattr(step, name).tolist() if hasattr(step, name) else None

@@ -53,6 +53,11 @@ class Block:
     def _columns(self) -> tuple[Array, Array, Array, Array]:
         return self.y, self.weight, self.rows, self.target
 
+    @property
+    def keys(self) -> Array:
+        """Like `rows`, but distinct also where a row has a target in each of two classes."""
+        return 2 * self.rows + self.y if len(self.target) else self.rows
+
     def take(self, index: Array | slice) -> Self:
         """The rows at these positions."""
         y, weight, rows, target = (a[index] if len(a) else a for a in self._columns)

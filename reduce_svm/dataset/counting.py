@@ -41,7 +41,8 @@ def counted(engine: Engine, data: Dataset, copy: bool = True) -> Dataset:
             parts += piece.cut(rows) if isinstance(piece, CopiedPiece) else [(piece, sum(rows))]
     pieces, lengths = zip(*parts, strict=True)
     _, widths, has_zero, gaps = zip(*(block for blocks in sizes for block in blocks), strict=True)
-    data = replace(data, pieces=pieces, lengths=lengths, text=False, n_unlabelled=sum(gaps))
+    unlabelled = sum(gaps) if data.n_unlabelled is None else data.n_unlabelled
+    data = replace(data, pieces=pieces, lengths=lengths, text=False, n_unlabelled=unlabelled)
     if data.n_features is not None:
         return data
     base = int(not any(has_zero)) if data.index_base is None else data.index_base

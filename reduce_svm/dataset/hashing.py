@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.dataset.block import Block
 from reduce_svm.runtime.jit import hot, inline
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -65,3 +66,11 @@ def row_hashes(X: Matrix, codes: Array) -> Array:
     else:
         _hash_dense(read_only(X), hashes)
     return hashes + codes.astype(np.uint64) * _GOLDEN
+
+
+def block_hashes(block: Block, codes: Array | None = None) -> Array:
+    """`row_hashes` that also tell targets apart. `codes` take the place of `y`."""
+    codes = block.y if codes is None else codes
+    if len(block.target):
+        codes = row_hashes(block.target[:, None], codes)
+    return row_hashes(block.X, codes)

@@ -122,15 +122,18 @@ def _from_memory(X: Any, y: Any, weight: Any) -> Dataset:
     plain = isinstance(X, pd.DataFrame) or (array and X.dtype.kind in "biuf")
     if not (plain and X.ndim == 2 and X.size):
         X = check_array(to_host(X), accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    whole = _hold(X, y, weight).block
+    return held(_hold(X, y, weight).block, names)
+
+
+def held(whole: Block, names: tuple[str, ...] | None = None) -> Dataset:
+    """Rows in memory, cut into pieces."""
     n = len(whole)
     count = min(math.ceil(n * _row_bytes(whole.X) / _PIECE_BYTES), n, _MOST_PIECES)
     count += count % 2 * (n >= _SPLIT_ROWS)
     edges = [n * part // count for part in range(count + 1)]
     parts = [whole] if count == 1 else [whole.take(slice(*ends)) for ends in pairwise(edges)]
-    return Dataset(
-        tuple(map(HeldPiece, parts)), tuple(map(len, parts)), X.shape[1], names, y is not None
-    )
+    pieces, lengths = tuple(map(HeldPiece, parts)), tuple(map(len, parts))
+    return Dataset(pieces, lengths, whole.X.shape[1], names, len(whole.y) > 0)
 
 
 def _is_frame(collection: Any) -> bool:

@@ -45,6 +45,7 @@ class Survey:
     labels : array of shape (k,), sorted
     counts, weighted_counts : int arrays of shape (k,)
     moments : (count, mean, sum of squared deviations) over all entries of X
+    weight : float, the total of the rows' own
     sample : Block, whose `y` is the position in `labels`
     """
 
@@ -52,6 +53,7 @@ class Survey:
     counts: Array
     weighted_counts: Array
     moments: tuple[float, float, float]
+    weight: float
     sample: Block
     floor: int
 
@@ -146,7 +148,8 @@ def _survey_block(plan: SamplePlan, block: Block) -> Survey:
     if not block.weight.all():
         block = block.take(np.flatnonzero(block.weight))
     weighted_counts = np.bincount(block.y, minlength=len(labels))
-    return Survey(labels, counts, weighted_counts, moments, *_sample(plan, block, plan.floor))
+    sample = _sample(plan, block, plan.floor)
+    return Survey(labels, counts, weighted_counts, moments, block.weight.sum(), *sample)
 
 
 def _moments(block: Block) -> tuple[float, float, float]:
@@ -213,4 +216,5 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
     mean = np.average(means, weights=sizes)
     moments = (sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
-    return Survey(labels, counts[0], counts[1], moments, *_sample(plan, Block.join(samples), floor))
+    weight, sample = sum(part.weight for part in parts), _sample(plan, Block.join(samples), floor)
+    return Survey(labels, counts[0], counts[1], moments, weight, *sample)

@@ -66,11 +66,10 @@ class BlockEstimator(BaseEstimator):
 
     def pack(self) -> dict[str, Any]:
         """The fitted state for a model file, besides the parameters and the features."""
-        raise NotImplementedError
+        return {}
 
     def unpack(self, stored: Stored) -> None:
         """Take on what `pack` gave, checking all of it. `n_features_in_` is set already."""
-        raise NotImplementedError
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         data = as_dataset(X, y, sample_weight)
@@ -139,11 +138,12 @@ class BlockClassifier(ClassifierMixin, BlockEstimator):
         return ["decision"] if len(labels) == 2 else [f"decision_{label}" for label in labels]
 
     def pack(self) -> dict[str, Any]:
-        return {"classes": self.classes_}
+        return {**super().pack(), "classes": self.classes_}
 
     def unpack(self, stored: Stored) -> None:
         self.classes_ = stored["classes"]
         require(len(self.classes_) >= 2 and self.classes_.ndim == 1, "it has no list of classes")
+        super().unpack(stored)
 
 
 class BlockRegressor(RegressorMixin, BlockEstimator):

@@ -59,12 +59,10 @@ class PairwiseClassifier(BlockClassifier, SupportVectorEstimator):
         return np.bincount(self._fitted.support.y, minlength=len(self.classes_)).astype(np.int32)
 
     def pack(self) -> dict[str, Any]:
-        parts = BlockClassifier.pack(self) | SupportVectorEstimator.pack(self)
-        return {**parts, "class_weight": self.class_weight_}
+        return {**super().pack(), "class_weight": self.class_weight_}
 
     def unpack(self, stored: Stored) -> None:
-        BlockClassifier.unpack(self, stored)
-        SupportVectorEstimator.unpack(self, stored)
+        super().unpack(stored)
         self.class_weight_: Array = stored.array("class_weight", self.classes_.shape)
 
 

@@ -15,6 +15,7 @@ from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector, seed_of
 from reduce_svm.training.settings import KernelChoice, Settings
+from reduce_svm.training.tasks import Classification
 
 
 def refuse(name: str, value: Any, wanted: str) -> ValueError:
@@ -89,22 +90,23 @@ def check_class_weight(value: Any) -> Any:
     return check_choice("class_weight", value, ("balanced",))
 
 
-def kernel_of(estimator: Any) -> KernelChoice:
+def kernel_of(estimator: Any, given: bool = False) -> KernelChoice:
+    """A `given` kernel is checked with its data."""
     return KernelChoice(
-        check_choice("kernel", estimator.kernel, KERNEL_NAMES),
+        "given" if given else check_choice("kernel", estimator.kernel, KERNEL_NAMES),
         check_gamma(estimator.gamma),
         check_whole("degree", estimator.degree, 0),
         check_real("coef0", estimator.coef0, "a finite number", above=-math.inf),
     )
 
 
-def settings_of(estimator: Any) -> Settings:
+def settings_of(estimator: Any, task: Classification, given: bool = False) -> Settings:
     e = estimator
     selector = _selector(e.selector)
     random_state = selector.random_state if e.random_state is None else e.random_state
     settings = Settings(
         C=check_real("C", e.C, "a positive, finite number"),
-        **kernel_of(e)._asdict(),
+        **kernel_of(e, given)._asdict(),
         tol=check_real("tol", e.tol),
         class_weight=check_class_weight(e.class_weight),
         selector=selector,
@@ -119,7 +121,15 @@ def settings_of(estimator: Any) -> Settings:
         n_jobs=check_jobs(e.n_jobs),
         device=check_device(e.device),
         calibrate=bool(check_choice("calibrate", e.calibrate, (False, True))),
+        solver=check_choice("solver", e.solver, ("smo", "isda")),
+        task=task,
     )
+    if given or type(task) is not Classification:
+        # The others need the rows' features, and look for the border between classes.
+        if type(selector) is not RandomSelection:
+            raise refuse("selector", e.selector, "a RandomSelection for this kind of model")
+        if type(settings.recovery) is not MarginRecovery:
+            raise refuse("recovery", e.recovery, "a MarginRecovery for this kind of model")
     settings.selector.sample_size(1)
     settings.recovery.check_parameters()
     return settings

@@ -14,7 +14,6 @@ from sklearn.utils import _safe_indexing
 from reduce_svm.dataset.branches import branch_out
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
-from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.svc import TwoStageSVC
 
 _LEAST_SHARE = 512 << 20  # of memory_limit, for fits to run side by side
@@ -79,7 +78,7 @@ def walk_paths(
     gammas: Sequence[Any],
 ) -> list[Any]:
     """Each fold's, and within it each gamma's, results along C."""
-    share = (settings_of(svc).memory_limit or engine.default_memory) // engine.slots
+    share = (svc.settings().memory_limit or engine.default_memory) // engine.slots
     # A task cannot run a Dask collection's own graph, so then each fit is spread out instead.
     together = share >= _LEAST_SHARE and not getattr(rows.X, "graph", None)
     svc = clone(svc).set_params(checkpoint=None, verbose=False)

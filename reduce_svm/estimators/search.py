@@ -21,7 +21,8 @@ from sklearn.utils.validation import check_is_fitted
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.settling import copied
-from reduce_svm.estimators.parameters import check_choice, check_jobs, settings_of
+from reduce_svm.estimators.given import is_given
+from reduce_svm.estimators.parameters import check_choice, check_jobs
 from reduce_svm.estimators.paths import Fold, Rows, Scoring, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.events import Stage, StageStarted, emit
@@ -215,6 +216,8 @@ def _parts_of(estimator: Any) -> tuple[Any, str, TwoStageSVC]:
     name, svc = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
     if not isinstance(svc, TwoStageSVC):
         raise TypeError("The estimator must be a TwoStageSVC, or a Pipeline that ends in one.")
+    if is_given(svc.kernel):
+        raise ValueError("For a callable or precomputed kernel, use GridSearchCV.")
     return estimator[:-1] if name and len(estimator) > 1 else None, name and f"{name}__", svc
 
 
@@ -232,5 +235,5 @@ def _values(svc: TwoStageSVC, name: str, values: Any) -> list[Any]:
     if isinstance(values, str) or np.ndim(values) != 1 or not len(values):
         raise ValueError(f"{name} must be a list of the values to try. Got {values!r} instead.")
     for value in values:
-        settings_of(clone(svc).set_params(**{name: value}))
+        clone(svc).set_params(**{name: value}).settings()
     return list(values)

@@ -10,7 +10,7 @@ from reduce_svm.archive import require
 from reduce_svm.arrays import Array, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
-from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.stored import Stored
 from reduce_svm.training.report import Report
@@ -33,9 +33,12 @@ class SupportVectorEstimator(BlockEstimator):
         return 1
 
     def _like_input(self, matrix: Any) -> Any:
-        return sp.csr_matrix(matrix) if sp.issparse(self._model.support.X) else matrix
+        sparse = sp.issparse(self._model.support.X) and not self._model.kernel.given
+        return sp.csr_matrix(matrix) if sparse else matrix
 
     def _on_model_device(self, function: BlockFunction) -> BlockFunction:
+        if self._model.kernel.given:
+            return function
         support, linear = self._model.support, self._model.kernel.name == "linear"
         centres = len(self._model.bias) if linear else len(support)
         return self._on_device(function, centres * value_cost(support.X))
@@ -50,6 +53,8 @@ class SupportVectorEstimator(BlockEstimator):
 
     @property
     def support_vectors_(self) -> Any:
+        if self._fitted.kernel.given:
+            return np.empty((0, 0))  # as in `SVC`
         return self._like_input(self._fitted.support.X.astype(np.float64, copy=False))
 
     @property
@@ -82,7 +87,7 @@ class SupportVectorEstimator(BlockEstimator):
 
 def pack_pairwise(model: PairwiseModel) -> dict[str, Any]:
     return {
-        "kernel": model.kernel.pack(),
+        "kernel": "precomputed" if model.kernel.name == "precomputed" else model.kernel.pack(),
         "support_vectors": model.support.X,
         "support_classes": model.support.y,
         "support_rows": model.support.rows,
@@ -96,9 +101,13 @@ def unpack_pairwise(stored: Stored, k: int, width: int) -> PairwiseModel:
     n = len(stored["support_classes"])
     codes = stored.array("support_classes", (n,), "iu").astype(np.intp)
     require(((codes >= 0) & (codes < k)).all(), "a support vector's class is out of range")
-    X, rows = stored.matrix("support_vectors", (n, width)), stored.array("support_rows", (n,), "i")
+    precomputed = stored["kernel"] == "precomputed"
+    X = stored.matrix("support_vectors", (n, 1 if precomputed else width))
+    rows = stored.array("support_rows", (n,), "i")
+    if precomputed:
+        require(((rows >= 0) & (rows < width) & (rows == X[:, 0])).all(), "a row is out of range")
     return PairwiseModel(
-        kernel=Kernel.unpack(*stored["kernel"]),
+        kernel=PRECOMPUTED if precomputed else Kernel.unpack(*stored["kernel"]),
         support=Block(X, codes, rows=rows),
         coef=stored.array("coefficients", (n, k - 1)),
         bias=stored.array("biases", (k * (k - 1) // 2,)),

@@ -1,31 +1,32 @@
 """The C-support vector classifier (Cortes and Vapnik, 1995), one against one."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.conversion import as_sklearn_svc
-from reduce_svm.estimators.features import remember_features
+from reduce_svm.estimators.given import GivenRows, is_given, refuse_given, with_objects
 from reduce_svm.estimators.pairwise import PairwiseClassifier
 from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.probabilities import Calibrated, refuse_calibrated
-from reduce_svm.monitor.watch import watched
+from reduce_svm.estimators.two_stage import TwoStageEstimator
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.pool import Pool
 from reduce_svm.stored import Stored
-from reduce_svm.training.train import train
+from reduce_svm.training.settings import Settings
+from reduce_svm.training.tasks import Classification
 
 Solved = tuple[Pool, float]
 
@@ -36,7 +37,7 @@ def _calibrates(svc: "TwoStageSVC") -> bool:
     return True
 
 
-class TwoStageSVC(PairwiseClassifier):
+class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
     """A support vector classifier for large data, and a drop-in for scikit-learn's `SVC`.
 
     A first SVM is trained on a few representatives, the rows near its support vectors are
@@ -46,7 +47,8 @@ class TwoStageSVC(PairwiseClassifier):
     Parameters
     ----------
     C, kernel, gamma, degree, coef0, tol, class_weight, decision_function_shape, break_ties
-        As in `SVC`. The kernels are "rbf", "linear", "poly" and "sigmoid".
+        As in `SVC`. The kernels are "rbf", "linear", "poly" and "sigmoid"; for data in memory, also
+        "precomputed" and a function of two sets of rows.
     selector : Selector or list of them, default=RandomSelection()
         Chooses the rows of stage 1. In a list, each reduces what the one before it kept.
     recovery : Recovery, default=MarginRecovery()
@@ -67,6 +69,8 @@ class TwoStageSVC(PairwiseClassifier):
     calibrate : bool, default=False
         Add `predict_proba`, from side fits' held-out rows. `predict` is then its argmax, and
         `decision_function` gives log-odds, or each class's log-probability.
+    solver : {"smo", "isda"}, default="smo"
+        The solver's inner step: two multipliers at a time, or one. The model is the same.
     device : {"auto", "cpu", "cuda"}, default="auto"
         "auto" takes a working GPU for large jobs. With "cuda", `fit` raises if it finds none; the
         fitted model still predicts anywhere.
@@ -94,7 +98,7 @@ class TwoStageSVC(PairwiseClassifier):
         self,
         *,
         C: float = 1.0,
-        kernel: str = "rbf",
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
@@ -110,6 +114,7 @@ class TwoStageSVC(PairwiseClassifier):
         max_time: float | None = None,
         checkpoint: Any = None,
         calibrate: bool = False,
+        solver: str = "smo",
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -132,10 +137,23 @@ class TwoStageSVC(PairwiseClassifier):
         self.max_time = max_time
         self.checkpoint = checkpoint
         self.calibrate = calibrate
+        self.solver = solver
         self.device = device
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = precomputed = self.kernel == "precomputed"
+        tags.input_tags.sparse = not precomputed
+        return tags
+
+    def settings(self) -> Settings:
+        """The parameters, checked."""
+        settings = settings_of(self, Classification(), is_given(self.kernel))
+        self._check_decision_parameters()
+        return settings
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
@@ -144,20 +162,24 @@ class TwoStageSVC(PairwiseClassifier):
 
     def fit_from(self, last: Solved | None, X: Any, y: Any, sample_weight: Any) -> Solved | None:
         """`fit`, warm-started from what this returned for the same data and a smaller C."""
-        settings = settings_of(self)
-        self._check_decision_parameters()
-        data = self._labelled(X, y, sample_weight)
-        with watched(self, self.verbose) as conclude:
-            trained = train(data, settings, last and last[0].for_larger_C(last[1], settings.C))
-            conclude(trained.report)
-        remember_features(self, trained.data)
-        self.classes_, self.class_weight_ = trained.classes, trained.class_weight
-        self._model, self.report_ = trained.outcome.model, trained.report
-        self.recovered_ = trained.recovered
+        settings = self.settings()
+        if is_given(self.kernel):
+            given = GivenRows.of(self.kernel, X)
+            data = self._labelled(given.positions, y, sample_weight)
+            trained = self._train(data, given.settings(settings))
+            trained = replace(trained, model=given.published(trained.model), data=given.source)
+        else:
+            warm = last and last[0].for_larger_C(last[1], settings.C)
+            trained = self._train(self._labelled(X, y, sample_weight), settings, warm)
+        self.classes_, self.class_weight_ = trained.classes.labels, trained.classes.weight
         self._calibration = trained.calibration
-        if trained.outcome.trouble:
-            warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=3)
+        self._keep(trained)
         return None if trained.outcome.pool is None else (trained.outcome.pool, settings.C)
+
+    def blocks_of(self, X: Any, y: Any = None, weight: Any = None) -> Dataset:
+        if self._fitted.support.X.dtype == object:
+            return with_objects(X, y, weight)
+        return super().blocks_of(X, y, weight)
 
     @available_if(_calibrates)
     def predict_proba(self, X: Any) -> Any:
@@ -171,6 +193,7 @@ class TwoStageSVC(PairwiseClassifier):
 
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.svm.SVC` with this decision function. It needs no `reduce_svm`."""
+        refuse_given(self._fitted, "The converted SVC")
         refuse_calibrated(self.calibrated(), "scikit-learn's SVC")
         return as_sklearn_svc(self, self._fitted)
 
@@ -200,7 +223,7 @@ class TwoStageSVC(PairwiseClassifier):
 
     def unpack(self, stored: Stored) -> None:
         super().unpack(stored)
-        self._calibration, self.recovered_ = None, self.support_[:0]  # those are not stored
+        self._calibration = None
         if lines := Stored(stored.get("calibration") or {}):
             shape = self._model.bias.shape
             self._calibration = Calibration(*(lines.array(n, shape) for n in ("slope", "offset")))

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
@@ -49,6 +50,11 @@ def _add_sums(
     out: Array, targets: Points, sources: Points, picks: Array, weights: tuple[Array, Array, Array]
 ) -> None:
     dtype, m = targets.space.dtype, len(picks)
+    if given := targets.space.kernel.given:
+        factors = weights[0][:, None] if len(out) == 1 else sp.csr_array(weights, (m, len(out)))
+        for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
+            out[:, : len(targets)] += factors[rows].T @ values
+        return
     skips = targets.space.local and len(targets) > 4 * targets.lanes
     boxes = targets.boxes if skips else np.empty((0, 2, 0), dtype)
     panels = sources.take(picks).panels if skips else np.empty(0, dtype)
@@ -69,6 +75,11 @@ def empty_tile(targets: Points, n_rows: int) -> Array:
 
 def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks: Array) -> None:
     """Row `places[s]` of `out`, `targets.padded` wide, becomes k(sources[picks[s]], targets)."""
+    if given := targets.space.kernel.given:
+        out[places, len(targets) :] = 0
+        for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
+            out[places[rows], : len(targets)] = values
+        return
     _run(loops.tile_loop, targets, len(picks), lambda: (sources.rows, picks, places, out))
 
 

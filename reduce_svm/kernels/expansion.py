@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, squared_norms
+from reduce_svm.arrays import Array, Matrix, squared_norms, take_rows
 from reduce_svm.kernels.device import device_of
+from reduce_svm.kernels.given import Given
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
@@ -57,4 +58,20 @@ class Expansion:
             sums = kernel_sums(space.embed(X), space.embed(self._centres), weights)
             if not np.isfinite(sums).all():
                 raise overflow_error(space.kernel)
+        return sums
+
+
+class GivenExpansion:
+    """An `Expansion` of a kernel that the user supplies, whose rows may be anything."""
+
+    def __init__(self, given: Given, centres: Matrix, weights: Any) -> None:
+        self.weights, self._given, self._centres = weights, given, centres
+        self._shared = SharedWeights(weights)
+
+    def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
+        weights = weights or self._shared
+        factors = sp.csr_array(weights.parts, (len(weights.picks), weights.n_outputs))
+        sums = np.zeros((weights.n_outputs, X.shape[0]))
+        for rows, values in self._given.tiles(X, take_rows(self._centres, weights.picks)):
+            sums[:, rows] = (values @ (factors.toarray() if len(sums) == 1 else factors)).T
         return sums

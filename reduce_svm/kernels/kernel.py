@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from reduce_svm.archive import require
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.given import Given, columns_at
 
 KERNEL_NAMES = ("rbf", "linear", "poly", "sigmoid")
 _FORMS = {
@@ -14,6 +15,7 @@ _FORMS = {
     "poly": loops.POLYNOMIAL,
     "sigmoid": loops.SIGMOID,
     "closeness": loops.CLOSENESS,
+    "given": -1,  # which never reaches the loops
 }
 
 
@@ -25,8 +27,15 @@ class Kernel:
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
+    given: Given | None = None
+
+    @classmethod
+    def of(cls, given: Given) -> Self:
+        return cls("given", 0.0, given=given)
 
     def pack(self) -> list[Any]:
+        if self.given:
+            raise TypeError("A callable kernel cannot be saved: a model file holds no code.")
         return [self.name, self.gamma, self.degree, self.coef0]
 
     @classmethod
@@ -42,12 +51,14 @@ class Kernel:
     @property
     def definite(self) -> bool:
         """Whether the dual is convex, so that a KKT point is the optimum."""
+        if self.given:
+            return self.given.definite
         return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
 
     @property
     def scale(self) -> float:
         """The factor on the features that takes gamma out of the inner loops."""
-        if self.name == "linear":
+        if self.name in ("linear", "given"):
             return 1.0
         return math.sqrt(self.gamma * (math.log2(math.e) if self.name == "rbf" else 1))
 
@@ -65,6 +76,9 @@ class Kernel:
         if form != loops.POLYNOMIAL:
             return 0.0
         return degree * math.log10(max(squared_norm + abs(coef0), 1e-300))
+
+
+PRECOMPUTED = Kernel("precomputed", 0.0, given=Given(columns_at))  # of a fitted model
 
 
 def overflow_error(kernel: Kernel) -> ValueError:

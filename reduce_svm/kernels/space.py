@@ -24,6 +24,7 @@ _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep the
 _CACHED_COLUMNS = 256  # vectors that about fill the first-level cache
 _FAR = 48  # scaled squared distance
 _SORTED_ROWS = 1024
+_GIVEN_COST = 1000  # so that values which come through Python are kept
 
 _NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
 
@@ -59,6 +60,8 @@ class Space:
 
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
+        if kernel.given:  # whose rows are positions, and must stay as they are
+            return cls(kernel, np.float64, _NO_STARTS, np.empty(0), False, True, 0, False, False)
         sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64)
         n, d = max(1, sample.shape[0]), sample.shape[1]
         if sp.issparse(sample):
@@ -144,6 +147,8 @@ class Points:
     @cached_property
     def cost(self) -> float:
         """The work of one kernel value, in multiply-adds."""
+        if self.space.kernel.given:
+            return _GIVEN_COST
         if self.space.sparse:
             return 12 + 2 * self.matrix.nnz / max(1, len(self))
         return 8 + self.matrix.shape[1]

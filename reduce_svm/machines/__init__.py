@@ -1,3 +1,5 @@
 """Other kernel classifiers: nu, the sphere machines and the mixture of experts."""
 
-__all__: list[str] = []
+from reduce_svm.machines.nu import NuSVC
+
+__all__ = ["NuSVC"]

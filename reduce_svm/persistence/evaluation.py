@@ -9,16 +9,17 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier, is_regressor
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import open_engine
+from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.histogram import Histogram
 from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
-from reduce_svm.dataset.unlabelled import only_labelled
-from reduce_svm.estimators.scoring import misspelling
+from reduce_svm.dataset.unlabelled import labelled_rows, only_labelled
+from reduce_svm.estimators.scoring import misspelling, regression_scores
 from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.persistence.scaling import model_input
 
@@ -40,7 +41,7 @@ class _Tally:
 
 
 def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
-    """Accuracy, AUC, recall and the confusion matrix, as plain values.
+    """Accuracy, AUC, recall and the confusion matrix, or a regressor's errors, as plain values.
 
     Labels that the model never saw count as errors, with a warning. Rows without one are left out.
     """
@@ -48,11 +49,21 @@ def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
         raise ValueError("evaluate needs a Dataset with labels: name them with read(target=).")
     emit(StageStarted("evaluate"))
     start = time.monotonic()
-    svc, blocks = model_input(model, data)
+    last, blocks = model_input(model, data)
+    if not (is_classifier(last) or is_regressor(last)):
+        raise TypeError(f"A {type(last).__name__} has no labels to be scored against.")
+    with open_engine(last.n_jobs) as engine:
+        if is_regressor(last):
+            scores = regression_scores(last.block_predictor(), engine, labelled_rows(blocks))
+        else:
+            scores = _class_scores(last, engine, blocks)
+    emit(Stage("evaluate", scores["rows"], None, None, time.monotonic() - start))
+    return scores
+
+
+def _class_scores(svc: Any, engine: Engine, blocks: Dataset) -> dict[str, Any]:
     tally = partial(_tally, svc.block_predictor(), svc.block_ranker(), svc.classes_)
-    with open_engine(svc.n_jobs) as engine:
-        found = fold(engine, blocks, "evaluate", tally, _merge)
-    emit(Stage("evaluate", found.rows.total(), None, None, time.monotonic() - start))
+    found = fold(engine, blocks, "evaluate", tally, _merge)
     if not found.weights.total():
         raise ValueError("No row has both a label and a weight above zero.")
     scores = _scores(found, svc.classes_.tolist())
@@ -61,7 +72,7 @@ def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
             f"{sum(map(found.rows.__getitem__, unseen)):,} of {scores['rows']:,} rows count as "
             f"errors, since the model never saw their labels: {_some(unseen)}. It knows "
             f"{_some(scores['classes'])}. {misspelling(unseen, scores['classes'])}".rstrip(),
-            stacklevel=2,
+            stacklevel=3,
         )
     return scores
 

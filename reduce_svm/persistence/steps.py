@@ -18,12 +18,13 @@ def pack_model(model: Any) -> dict[str, Any]:
     if not isinstance(model, BlockEstimator):
         raise unsupported(model)
     check_is_fitted(model)
+    state = model.pack()  # first, since it best knows why it cannot be stored
     return {
         **pack_estimator(model),
         "n_features": model.n_features_in_,
         "feature_names": getattr(model, "feature_names_in_", None),
         "index_base": model._index_base,
-        **model.pack(),
+        **state,
     }
 
 

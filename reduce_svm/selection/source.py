@@ -11,7 +11,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.inputs import as_dataset
+from reduce_svm.dataset.inputs import held
 from reduce_svm.dataset.passes import Summary, fold
 from reduce_svm.dataset.survey import Survey, lowest_per_class
 from reduce_svm.solver.pool import Problem
@@ -89,6 +89,6 @@ class Source:
 
     def part(self, block: Block) -> "Source":
         """Some rows that are in memory, as a source. They are numbered anew."""
-        data = self.engine.place(as_dataset(block.X, block.y, block.weight))
+        data = self.engine.place(held(block))
         counts = np.bincount(block.y, minlength=len(self.counts))
         return replace(self, data=data, counts=counts, on_pass=lambda: None)

@@ -1,9 +1,9 @@
 """The one dual solver.
 
-    minimise  1/2 c'Kc - t'c   subject to  lower <= c <= upper  and  sum(c) = 0.
+    minimise  1/2 c'Kc - t'c   subject to  lower <= c <= upper  and  sum(c) = total.
 
-A classifier has t = y and c = y * alpha. The residual t - Kc is the negative gradient, and the
-decision function is f(x) = sum_i c_i k(x_i, x) + bias.
+A classifier has t = y, c = y * alpha and a total of 0. The residual t - Kc is the negative
+gradient, and the decision function is f(x) = sum_i c_i k(x_i, x) + bias.
 
 The work is done in float32 where that can resolve `tol`. No claim rests on it: the rows that decide
 the gap are always computed again in float64.
@@ -20,6 +20,8 @@ from reduce_svm.solver.cuda.steps import CardSteps
 from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.sided import SidedSteps
+from reduce_svm.solver.start import adding_up_to, balanced
 from reduce_svm.solver.steps import HostSteps, Steps, Variables
 
 # Residuals this close to deciding the gap are rechecked; float32 must err by far less.
@@ -61,6 +63,8 @@ def solve(
     cache_bytes: float = 0,
     rough_above: float = math.inf,
     pulse: Pulse | None = None,
+    total: float = 0.0,
+    step: str = "smo",
 ) -> Solution:
     """Reach a KKT gap of `tol`, on the device of `gram`. The arrays are the host's.
 
@@ -76,14 +80,20 @@ def solve(
         Room for kernel values that are dear to compute again.
     rough_above : float
         A solution whose gap is above this only guides later work, and is not rechecked.
+    total : float
+        If it is not 0, all lower bounds must be.
+    step : {"smo", "isda", "sided"}
+        The inner step. "sided" is SMO that keeps each sign's own sum, as the start has it.
     """
-    coef = np.zeros(len(gram)) if start is None else _feasible(start, lower, upper)
+    coef = np.zeros(len(gram)) if start is None else start
+    coef = adding_up_to(total, gram, coef, upper) if total else balanced(coef, lower, upper)
     known = start is not None and residual is not None and np.array_equal(coef, start)
     arrays = (target, coef, np.full(len(coef), residual if known else np.nan), lower, upper)
     with gram.device.own_stream():
         target, *parts = map(gram.device.put, arrays)
         variables = Variables(*parts)
-        return _solve(gram, target, variables, tol, deadline, cache_bytes, rough_above, pulse)
+        limits = (deadline, cache_bytes, rough_above, pulse)
+        return _solve(gram, target, variables, tol, step, *limits)
 
 
 def _solve(
@@ -91,6 +101,7 @@ def _solve(
     target: Array,
     variables: Variables,
     tol: float,
+    step: str,
     deadline: float,
     cache_bytes: float,
     rough_above: float,
@@ -101,7 +112,7 @@ def _solve(
 
     taken, rounding, attempt, status = 0, 0.0, 0, ""
     while not status:
-        single, steps = gram.in_float32, CardSteps() if gram.points.space.on_card else HostSteps()
+        single, steps = gram.in_float32, _steps(gram, step)
         limits = _limits(gram, variables, tol, attempt)
         descent = Descent(steps, *limits, deadline, cache_bytes, pulse)
         if _gap(steps, variables) > tol:
@@ -130,19 +141,14 @@ def _solve(
     return Solution(coef, residual, bias, top, bottom, taken, status, rounding)
 
 
+def _steps(gram: Gram, step: str) -> Steps:
+    steps = CardSteps(step) if gram.points.space.on_card else HostSteps(step)
+    return SidedSteps(steps) if step == "sided" else steps  # type: ignore[return-value]
+
+
 def _gap(steps: Steps, variables: Variables) -> float:
     top, bottom = steps.extremes(variables)
     return top - bottom
-
-
-def _feasible(start: Array, lower: Array, upper: Array) -> Array:
-    """Clip to the bounds, then scale the heavier sign down until the sum is zero."""
-    coef = np.clip(start, lower, upper)
-    positive, negative = coef[coef > 0].sum(), -coef[coef < 0].sum()
-    if abs(positive - negative) > 1e-11 * positive:
-        heavier = coef > 0 if positive > negative else coef < 0
-        coef[heavier] *= min(positive, negative) / max(positive, negative)
-    return coef
 
 
 def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple[float, float]:

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.dataset.block import Block
-from reduce_svm.kernels.expansion import Expansion
+from reduce_svm.kernels.expansion import Expansion, GivenExpansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.primitives import SharedWeights
 from reduce_svm.kernels.space import Points, Space
@@ -74,7 +74,9 @@ class PairwiseModel:
         return sp.csr_array((self.coef[row, column], (row, pair)), (len(self.coef), len(self.bias)))
 
     @cached_per_device
-    def _expansion(self) -> Expansion:
+    def _expansion(self) -> Expansion | GivenExpansion:
+        if self.kernel.given:
+            return GivenExpansion(self.kernel.given, self.support.X, self.weights)
         return Expansion(self.kernel, self.support.X, self.weights, self.precise)
 
     @cached_per_device
@@ -93,8 +95,12 @@ class PairwiseModel:
         return (self._expansion(X) + self.bias[:, None]).T
 
     def margins(self, block: Block) -> Array:
-        """Each row's y f(x) in each of its pairs: shape (n, k - 1)."""
+        """Each row's y f(x) in each of its pairs: shape (n, k - 1). Meeting a target gives 1."""
         pairs, signs = pair_table(self.n_classes)
+        if len(block.target):
+            fresh = np.diff(block.rows, prepend=-2) != 0  # a row's two copies share their value
+            values = self.decisions(take_rows(block.X, np.flatnonzero(fresh)))
+            return 1 + (values[np.cumsum(fresh) - 1] - block.target[:, None]) * signs[block.y]
         if self.n_classes == 2:
             return self.decisions(block.X) * signs[block.y]
         margins = np.empty((len(block), self.n_classes - 1))

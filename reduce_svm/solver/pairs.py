@@ -26,7 +26,7 @@ def solve_pool(
     alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
     limits = (time.monotonic() + seconds, cache_bytes, problem.tol, Pulse(tol, alpha, pairs))
     gram = Gram.of(problem.kernel, pool.block.X)
-    solve_rows = partial(_solve_rows, gram, tol, limits)
+    solve_rows = partial(_solve_rows, problem, gram, pool.block.target, tol, limits)
     places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
@@ -63,7 +63,9 @@ def solve_pool(
 
 
 def _solve_rows(
+    problem: Problem,
     gram: Gram,
+    targets: Array,
     tol: float,
     limits: tuple[float, float, float, Pulse],
     rows: Array,
@@ -75,7 +77,8 @@ def _solve_rows(
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
     if len(rows) < len(gram) or gram.points.space.local:
         gram = gram.take(gram.device.put(rows))
-    return solve(gram, sign, lower, upper, tol, sign * alpha, residual, *limits)
+    target, start = targets[rows] if len(targets) else sign, (sign * alpha, residual)
+    return solve(gram, target, lower, upper, tol, *start, *limits, problem.total, problem.step)
 
 
 def _solve_merged(

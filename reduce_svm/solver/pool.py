@@ -8,7 +8,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.hashing import row_hashes
+from reduce_svm.dataset.hashing import block_hashes
 from reduce_svm.dataset.passes import changed_data_error
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.solver.model import PairwiseModel, pair_table
@@ -22,12 +22,26 @@ PAIR_STATE = np.dtype(
 
 @dataclass(frozen=True)
 class Problem:
-    """What is being solved, with every parameter resolved. A row's bound is C times its weight."""
+    """What is being solved, with every parameter resolved. A row's bound is C times its weight.
+
+    The multipliers add up to `total`, which is the share `nu` of all the source rows' bounds.
+    `step` names the solver's inner step.
+    """
 
     kernel: Kernel
     C: float
     tol: float
     n_classes: int
+    step: str = "smo"
+    nu: float = 0.0
+    total: float = 0.0
+
+    def inflation(self, sample: Block) -> float:
+        """By how much a sample's bounds must grow, to have all the rows' room for `total`."""
+        return self.total / (self.nu * self.C * sample.weight.sum()) if self.total else 1.0
+
+    def on_sample(self, sample: Block) -> Self:
+        return replace(self, C=self.C * self.inflation(sample))
 
 
 def pool_order(block: Block) -> Array:
@@ -64,7 +78,7 @@ class Pool:
         member = np.ones(shape, bool) if member is None else member[order]
         pairs = np.zeros(math.comb(n_classes, 2), PAIR_STATE)
         pairs["pending"] = True
-        hashes = row_hashes(block.X, block.y)
+        hashes = block_hashes(block)
         return cls(block, hashes, member, np.zeros(shape), np.full(shape, np.nan), pairs)
 
     def __len__(self) -> int:
@@ -93,7 +107,7 @@ class Pool:
         both = replace(self, block=Block.join([self.block, new.block]), pairs=pairs, **arrays)
         # The sort is stable, so of two copies of a row the one with the multipliers comes first.
         order = pool_order(both.block)
-        again = np.flatnonzero(np.diff(both.block.rows[order]) == 0) + 1
+        again = np.flatnonzero(np.diff(both.block.keys[order]) == 0) + 1
         if (both.hashes[order[again - 1]] != both.hashes[order[again]]).any():
             raise changed_data_error()
         both.member[order[again - 1]] |= both.member[order[again]]

@@ -6,6 +6,7 @@ For each pair of classes, with K the kernel matrix of the two classes' centres,
 
 where L is the hinge with its corner rounded over [-SMOOTHING, SMOOTHING]. The loss and its
 gradient come from all rows, the curvature from a sample of the rows inside the rounded corner.
+With targets, y f(x) is as `PairwiseModel.margins` has it; with one class, each row adds nu w b.
 After Keerthi, Chapelle and DeCoste (2006).
 """
 
@@ -46,7 +47,7 @@ class Loss(NamedTuple):
         return Loss(*(mine + factor * its for mine, its in zip(self, other, strict=True)))
 
 
-def block_loss(model: PairwiseModel, block: Block) -> tuple[Loss, Array]:
+def block_loss(model: PairwiseModel, block: Block, nu: float) -> tuple[Loss, Array]:
     """The block's loss, and a mask (n, k - 1) of where its rows lie in the rounded corner."""
     k, centres = model.n_classes, model.support
     pairs, signs = pair_table(k)
@@ -55,6 +56,9 @@ def block_loss(model: PairwiseModel, block: Block) -> tuple[Loss, Array]:
     pulls = slope * block.weight[:, None]
     values = pulls * (shortfall - SMOOTHING * slope)
     loss = Loss(np.zeros(len(model.bias)), np.zeros(model.coef.shape), np.zeros(len(model.bias)))
+
+    loss.bias[:] = nu * block.weight.sum()
+    loss.value[:] = loss.bias * model.bias
 
     targets = model.embedded_support
     pulling = pulls.any(axis=1)
@@ -184,7 +188,7 @@ class PairDescent:
                 shrink = _best_length(slope, objective - self.objective - slope, change @ step)
                 self.trial, self.full_step = self.point + shrink * step, False
                 return False
-            self.gained += 1 - objective / self.objective
+            self.gained += (self.objective - objective) / abs(self.objective)
             # On the quadratic model the slope would have fallen to zero.
             misled = abs(gradient @ step) > 0.3 * abs(slope)
             aged = self.gained > _LARGE_GAIN or len(self.history) >= _MANY_STEPS
@@ -215,7 +219,7 @@ class PairDescent:
         direction = cho_solve(self.factor, direction, check_finite=False)
         for (step, change), share in zip(self.history, reversed(shares), strict=True):
             direction = direction + (share - change @ direction / (step @ change)) * step
-        self.done = -(self.gradient @ direction) / 2 <= tol * self.objective
+        self.done = -(self.gradient @ direction) / 2 <= tol * abs(self.objective)
         if self.done and self.gained > _TRUSTED_GAIN * tol:
             self.factor = None
         self.trial, self.full_step = self.point if self.done else self.point + direction, True

@@ -7,10 +7,10 @@ when no residual that can rise exceeds one that can fall; the largest excess is 
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot, jit, summing
+from reduce_svm.runtime.jit import hot, inline, jit, summing
 from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
 
-_FLAT = 1e-12  # the least curvature of a step, as in LIBSVM
+FLAT = 1e-12  # the least curvature of a step, as in LIBSVM
 
 
 @jit
@@ -107,6 +107,62 @@ def mark_contenders(
     return count
 
 
+@inline
+def barrier(square: Array) -> float:
+    """What keeps a variable from being chosen. It is finite, since a tagged infinity is NaN."""
+    return np.finfo(square.dtype).max / 4
+
+
+@jit
+def open_set(
+    square: Array,
+    rows: Array,
+    coef: Array,
+    residual: Array,
+    lower: Array,
+    upper: Array,
+    sided: bool,
+) -> tuple[Array, Array, float]:
+    """A working set's copy of its variables, its vectors, and its gap.
+
+    The vectors are the residuals, the diagonal, and barriers: against rising for each of two sides,
+    then against falling. Unless `sided`, all variables are on the first side.
+    """
+    q, padded = square.shape
+    memory = np.empty(6 * padded + lanes(square), square.dtype)
+    skip = -np.intp(memory.ctypes.data) % 64 // memory.itemsize
+    vectors, local = memory[skip : skip + 6 * padded].reshape(6, padded), np.empty((4, q))
+    for k in range(q):
+        row = rows[k]
+        local[0, k], local[1, k] = coef[row], residual[row]
+        local[2, k], local[3, k] = lower[row], upper[row]
+    top, bottom = extremes(local[0], local[1], local[2], local[3])
+    middle = (top + bottom) / 2  # residuals near zero keep their digits in float32
+    for kind in range(6):
+        for k in range(padded):
+            vectors[kind, k] = 0 if kind < 2 else barrier(square)
+    for k in range(q):
+        side = int(sided and local[3, k] <= 0)
+        vectors[0, k], vectors[1, k] = local[1, k] - middle, square[k, k]
+        if local[0, k] < local[3, k]:
+            vectors[2 + side, k] = 0
+        if local[0, k] > local[2, k]:
+            vectors[4 + side, k] = 0
+    return local, vectors, top - bottom
+
+
+@jit
+def close_set(rows: Array, value: Array, coef: Array) -> tuple[Array, Array]:
+    """Update `coef`, and return the rows that changed and their changes."""
+    changed, changes, count = np.empty(len(rows), np.int64), np.empty(len(rows)), 0
+    for k in range(len(rows)):
+        if value[k] != coef[rows[k]]:
+            changed[count], changes[count] = rows[k], value[k] - coef[rows[k]]
+            coef[rows[k]] = value[k]
+            count += 1
+    return changed[:count], changes[:count]
+
+
 @jit
 def optimise(
     square: Array,
@@ -118,70 +174,54 @@ def optimise(
     tol: float,
     reduction: float,
     max_steps: int,
+    sided: bool,
 ) -> tuple[Array, Array, int]:
     """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose kernel tile is `square`.
 
     Stops at a gap of `tol`, or `reduction` times the gap on entry. Updates `coef`, and returns
-    the rows that changed, their changes and the number of steps.
+    the rows that changed, their changes and the number of steps. If `sided`, positive and negative
+    variables take turns, and a step stays among them.
     """
-    q, padded = square.shape
-    width = lanes(square)
-    barred = np.finfo(square.dtype).max / 4  # finite, because a tagged infinity would be NaN
-    memory = np.zeros(4 * padded + width, square.dtype)
-    aligned = memory[-np.intp(memory.ctypes.data) % 64 // memory.itemsize :]
-    r, diagonal = aligned[:padded], aligned[padded : 2 * padded]
-    no_rise, no_fall = aligned[2 * padded : 3 * padded], aligned[3 * padded : 4 * padded]
-    local = np.empty((4, q))
-    value, start, low, high = local[0], local[1], local[2], local[3]
-    for k in range(q):
-        row = rows[k]
-        value[k], start[k], low[k], high[k] = coef[row], residual[row], lower[row], upper[row]
-    top, bottom = extremes(value, start, low, high)
-    middle = (top + bottom) / 2  # residuals near zero keep their digits in float32
-    for k in range(padded):
-        no_rise[k] = 0 if k < q and value[k] < high[k] else barred
-        no_fall[k] = 0 if k < q and value[k] > low[k] else barred
-        if k < q:
-            r[k], diagonal[k] = start[k] - middle, square[k, k]
-    goal = max(tol, reduction * (top - bottom))
+    padded, width, barred = square.shape[1], lanes(square), barrier(square)
+    local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, sided)
+    value, low, high, r, diagonal = local[0], local[2], local[3], vectors[0], vectors[1]
+    goal = max(tol, reduction * gap)
 
-    steps, i, j, step = 0, 0, 0, 0.0
-    while steps < max_steps and top - bottom > goal:
+    steps, i, j, step, side, idle = 0, 0, 0, 0.0, 0, 0
+    while steps < max_steps and gap > goal and idle <= sided:
+        side ^= sided
+        no_rise, no_fall = vectors[2 + side], vectors[4 + side]
         highest = filled(square, -barred)
         for k in range(0, padded, width):
             change = load(square, i * padded + k) - load(square, j * padded + k)
             updated = load(r, k) - change * step
             store(r, k, updated)
             highest = maximum(highest, tagged(updated - load(no_rise, k), k))
-        i = largest_tag(highest)
+        i = min(largest_tag(highest), len(rows) - 1)  # the padding, if nothing can rise
 
         best = widest = filled(square, -barred)
         for k in range(0, padded, width):
             excess = maximum(item(r, i) - load(r, k) - load(no_fall, k), 0)
             cross = load(square, i * padded + k)
-            curvature = maximum(item(diagonal, i) + load(diagonal, k) - 2 * cross, _FLAT)
+            curvature = maximum(item(diagonal, i) + load(diagonal, k) - 2 * cross, FLAT)
             best = maximum(best, tagged(excess * excess / curvature, k))
             widest = maximum(widest, tagged(excess, k))
         j, far = largest_tag(best), largest_tag(widest)
         if no_rise[i] or no_fall[far] or r[i] - r[far] <= goal:
-            break
+            j, step, idle = i, 0.0, idle + 1
+            continue
         if no_fall[j] or r[j] >= r[i]:  # the gains overflowed or underflowed
             j = far
 
         bend = np.float64(diagonal[i]) + diagonal[j] - 2 * np.float64(square[i, j])
         room_i, room_j = high[i] - value[i], value[j] - low[j]
-        step = min((np.float64(r[i]) - r[j]) / max(bend, _FLAT), room_i, room_j)
+        step = min((np.float64(r[i]) - r[j]) / max(bend, FLAT), room_i, room_j)
         value[i] = high[i] if step == room_i else value[i] + step
         value[j] = low[j] if step == room_j else value[j] - step
         for k in (i, j):
             no_rise[k] = 0 if value[k] < high[k] else barred
             no_fall[k] = 0 if value[k] > low[k] else barred
-        steps += 1
+        steps, idle = steps + 1, 0
 
-    changed, changes, count = np.empty(q, np.int64), np.empty(q), 0
-    for k in range(q):
-        if value[k] != coef[rows[k]]:
-            changed[count], changes[count] = rows[k], value[k] - coef[rows[k]]
-            coef[rows[k]] = value[k]
-            count += 1
-    return changed[:count], changes[:count], steps
+    changed, changes = close_set(rows, value, coef)
+    return changed, changes, steps

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.solver import cache, smo
+from reduce_svm.solver import cache, isda, smo
 
 
 class Variables(NamedTuple):
@@ -70,6 +70,9 @@ class HostSteps:
     taken, stuck = 0, False
     sum_rows = staticmethod(cache.sum_rows)
 
+    def __init__(self, step: str = "smo") -> None:
+        self._step = step
+
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
         if size:
             working, top, bottom = smo.choose_working_set(*variables, previous, size)
@@ -89,6 +92,10 @@ class HostSteps:
     def optimise(
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Array, Array]:
-        changed, changes, steps = smo.optimise(square, rows, *variables, tol, reduction, most)
+        arguments = (square, rows, *variables, tol, reduction, most)
+        if self._step == "isda":
+            changed, changes, steps = isda.optimise(*arguments)
+        else:
+            changed, changes, steps = smo.optimise(*arguments, self._step == "sided")
         self.taken, self.stuck = self.taken + steps, not len(changed)
         return changed, changes

@@ -17,6 +17,7 @@ from reduce_svm.solver.centres import projected_model
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.training.newton import Evaluation, Newton
 from reduce_svm.training.run import Outcome, Run
+from reduce_svm.training.tasks import Merit
 
 _GROWTH = 4
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
@@ -29,7 +30,7 @@ class HeldOut:
     """Splits the survey's sample into rows to learn from, and rows that judge the models."""
 
     def __init__(
-        self, source: Source, first: FirstStage, keys_of_unseen: tuple[float, float]
+        self, source: Source, first: FirstStage, keys_of_unseen: tuple[float, float], merit: Merit
     ) -> None:
         sample, (low, high) = source.sample, keys_of_unseen
         keys = random_keys(source.seed, sample.rows)
@@ -39,14 +40,14 @@ class HeldOut:
         self.training = np.flatnonzero(~unseen)[np.argsort(keys[~unseen])]
         self.unseen = source.part(sample.take(np.flatnonzero(unseen))) if unseen.any() else None
         self.drop_unseen = partial(_outside_keys, source.seed, low, high)
-        self._total = sample.weight[unseen].sum()
-        self._scores: dict[str, float] = {"rows": int(unseen.sum())}
+        self._total, self._merit = sample.weight[unseen].sum(), merit
+        self._scores: dict[str, float] = {"rows": len(np.unique(sample.rows[unseen]))}
 
     def score(self, name: str, model: PairwiseModel) -> float:
         if self.unseen is None:
             return 0.0
-        correct = self.unseen.fold("score", partial(_weight_correct, model), added)
-        self._scores[name] = float(correct / self._total)
+        total = self.unseen.fold("score", partial(_total_merit, self._merit, model), added)
+        self._scores[name] = float(total / self._total)
         return self._scores[name]
 
     @property
@@ -59,8 +60,12 @@ def _outside_keys(seed: int, low: float, high: float, block: Block) -> Block:
     return block.take(np.flatnonzero((keys < low) | (keys >= high)))
 
 
-def _weight_correct(model: PairwiseModel, block: Block) -> float:
-    return block.weight[model.predict(block.X) == block.y].sum()
+def _total_merit(merit: Merit, model: PairwiseModel, block: Block) -> float:
+    return block.weight @ merit(model, block)
+
+
+def _heavier(factor: float, block: Block) -> Block:
+    return replace(block, weight=factor * block.weight)
 
 
 def centre_candidates(source: Source) -> Block:
@@ -103,7 +108,8 @@ class BudgetFit:
             size //= _GROWTH
         for size in reversed(sizes):
             with self._run.stage("sample fit", size):
-                part = source.part(source.sample.take(np.sort(order[:size])))
+                rows = source.sample.take(np.sort(order[:size]))
+                part = source.part(_heavier(source.problem.inflation(rows), rows))
                 self._minimise(partial(self._newton.evaluate, part), _SAMPLE_TOL)
             self._offer()
 
@@ -122,6 +128,8 @@ class BudgetFit:
             stride *= _STRIDE
         for stride in reversed(strides):
             part = source.thinned(stride, self._held_out.drop_unseen)
+            if source.problem.total:
+                part = replace(part, data=part.data.map(partial(_heavier, stride)))
             with self._run.stage("piece fit", part.n_rows), suppress(NoRowsError):
                 self._minimise(partial(self._newton.evaluate, part), _STRIDE_TOL)
 

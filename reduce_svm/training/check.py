@@ -6,7 +6,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.hashing import random_keys, row_hashes
+from reduce_svm.dataset.hashing import block_hashes, random_keys
 from reduce_svm.dataset.passes import changed_data_error
 from reduce_svm.selection.recovery import Found, search
 from reduce_svm.selection.source import Source
@@ -20,21 +20,22 @@ _SLACK = 0.2
 
 @dataclass(frozen=True)
 class _Check:
-    """`rows` are the pool's, sorted, with their `hashes` and their pairs."""
+    """`keys` are the pool's, sorted, with their `hashes` and their pairs."""
 
     model: PairwiseModel
-    rows: Array
+    keys: Array
     hashes: Array
     member: Array
     tol: float
+    slack: float
     seed: int
 
     def __call__(self, block: Block) -> Found:
-        span = slice(*np.searchsorted(self.rows, [block.rows[0], block.rows[-1] + 1]))
-        pooled = np.searchsorted(block.rows, self.rows[span])
+        keys = block.keys
+        span = slice(*np.searchsorted(self.keys, [keys[0], keys[-1] + 1]))
+        pooled = np.searchsorted(keys, self.keys[span])
         # Rows are skipped by number, so the proof holds only if those are the same rows.
-        known = block.take(pooled)
-        if not np.array_equal(row_hashes(known.X, known.y), self.hashes[span]):
+        if not np.array_equal(block_hashes(block.take(pooled)), self.hashes[span]):
             raise changed_data_error()
         outside = np.ones((len(block), self.member.shape[1]), bool)
         outside[pooled] = ~self.member[span]
@@ -42,18 +43,21 @@ class _Check:
             block, outside = block.take(open_rows), outside[open_rows]
 
         margins = np.where(outside, self.model.margins(block), np.inf)
-        found = Found.among(block, margins < 1 + max(_SLACK, 2 * self.tol), margins.min(axis=1))
+        found = Found.among(block, margins < 1 + max(self.slack, 2 * self.tol), margins.min(axis=1))
         # If violators are too many, a random choice serves better than the worst, which are noise.
         violates = found.rank < 1 - self.tol
         found.rank[violates] = random_keys(self.seed, found.block.rows[violates]) - 2
         return found
 
 
-def check(source: Source, pool: Pool, model: PairwiseModel, limit: int) -> Found:
+def check(
+    source: Source, pool: Pool, model: PairwiseModel, limit: int, slack: float = _SLACK
+) -> Found:
     """Rows at or inside a margin of a pair that lacks them. A rank above 0 is their y f(x)."""
-    order = np.argsort(pool.block.rows)
-    pooled = (pool.block.rows[order], pool.hashes[order], pool.member[order])
-    return search(source, "check", _Check(model, *pooled, source.problem.tol, source.seed), limit)
+    order = np.argsort(pool.block.keys)
+    pooled = (pool.block.keys[order], pool.hashes[order], pool.member[order])
+    find = _Check(model, *pooled, source.problem.tol, slack, source.seed)
+    return search(source, "check", find, limit)
 
 
 def kkt_gap(pool: Pool, cut: float) -> float:

@@ -20,7 +20,7 @@ from reduce_svm.archive import read_archive, refusing_damage, require, write_arc
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
-from reduce_svm.dataset.hashing import random_keys, row_hashes
+from reduce_svm.dataset.hashing import block_hashes, random_keys, row_hashes
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.dataset.survey import checked_weights, factorise
 from reduce_svm.kernels.kernel import Kernel
@@ -32,7 +32,7 @@ _KIND, _VERSION = "checkpoint", 1
 # These may change between a run and its resumption. All other settings decide the model.
 _UNKEYED = {"memory_limit", "max_time", "checkpoint", "n_jobs", "device", "seed_was_drawn"}
 _UNKEYED |= {"calibrate"}  # which starts from the finished model
-_BLOCK_PARTS = ("X", "y", "weight", "rows")
+_BLOCK_PARTS = ("X", "y", "weight", "rows", "target")  # the last is optional
 _POOL_PARTS = ("member", "alpha", "residual")
 _PAIR_PARTS = ("bias", "top", "bottom", "rounding", "steps", "pending", "stalled")
 _BUDGET_PARTS = ("coef", "bias", "precise")
@@ -46,7 +46,7 @@ def _digest_block(block: Block) -> int:
     """A sum over rows, so that it does not depend on the blocks."""
     labels, positions = factorise(block)
     codes = np.array([int(_digest(str(label))[:16], 16) for label in labels.tolist()], np.uint64)
-    hashes = row_hashes(block.X, codes[positions] + sp.issparse(block.X))
+    hashes = block_hashes(block, codes[positions] + sp.issparse(block.X))
     hashes = row_hashes(np.column_stack([checked_weights(block)]), hashes)
     places = (random_keys(0, block.rows) * 2**53).astype(np.uint64) | np.uint64(1)
     return int((hashes * places).sum())
@@ -87,8 +87,9 @@ def _parts(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def _read_block(state: dict[str, Any]) -> Block:
-    block = Block(**{name: state["block"][name] for name in _BLOCK_PARTS})
-    require(len(block) == len(block.y) == len(block.weight) == len(block.rows), "rows are missing")
+    block = Block(**{name: state["block"][name] for name in _BLOCK_PARTS if name in state["block"]})
+    columns = (block.y, block.weight, block.rows, block.target if len(block.target) else block)
+    require(all(len(column) == len(block) for column in columns), "rows are missing")
     return block
 
 
@@ -97,7 +98,7 @@ def _read_pool(state: dict[str, Any]) -> Pool:
     for name in _PAIR_PARTS:
         pairs[name] = state["pairs"][name]
     arrays = {name: state[name] for name in _POOL_PARTS}
-    return Pool(block, row_hashes(block.X, block.y), pairs=pairs, **arrays)
+    return Pool(block, block_hashes(block), pairs=pairs, **arrays)
 
 
 def _read_budget(state: dict[str, Any]) -> dict[str, Any]:

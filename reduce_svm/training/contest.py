@@ -6,8 +6,9 @@ from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 from reduce_svm.solver.pool import Pool
 from reduce_svm.training.budget import BudgetFit, HeldOut
+from reduce_svm.training.prepare import Prepared
 from reduce_svm.training.run import Outcome, Run
-from reduce_svm.training.sizes import DEFAULT_CENTRES, Projection, Sizes
+from reduce_svm.training.sizes import DEFAULT_CENTRES, Projection
 
 _FEWEST_CENTRES = 200  # unless fewer are asked for
 
@@ -28,14 +29,15 @@ def centre_count(run: Run, source: Source) -> int:
 
 def finish_on_budget(
     run: Run,
-    source: Source,
+    prepared: Prepared,
     first: FirstStage,
-    sizes: Sizes,
     max_support: int,
     projection: Projection | None,
 ) -> Outcome:
     """With a `projection` the finish is "auto", and an exact SVM of a sample may win instead."""
-    held_out = HeldOut(source, first, sizes.keys_of_unseen)
+    source = prepared.source
+    held_out = HeldOut(source, first, prepared.sizes.keys_of_unseen, prepared.statement.merit)
+    projection = None if source.problem.total else projection  # no score says which is better
     baseline = held_out.score("stage 1", first.model)
     to_beat = baseline if projection else 0.0
     fit = BudgetFit(run, source, first, held_out, max_support, to_beat)
@@ -53,9 +55,9 @@ def finish_on_budget(
     pool = Pool.of(source.draw(0, CLASS_FLOOR), len(source.counts))
     pool = pool.with_rows(rows, np.ones((size, len(source.counts) - 1), bool))
     model = run.solve("sample", source.problem, pool, source.problem.tol).model(source.problem)
-    size = len(pool)
+    size = len(np.unique(pool.block.rows))
     if held_out.score("sample", model) < baseline:
-        model, size = first.model, len(first.selection.block)
+        model, size = first.model, len(first.selection.block) // run.settings.task.copies
     note = (
         f"the SVM of {size:,} sampled rows, which beat a budget model on unseen rows. The SVM of "
         f"all rows would have about {projection.support(source.n_rows):,.0f} support vectors; "

@@ -6,7 +6,7 @@ import numpy as np
 
 from reduce_svm.selection.recovery import FirstStage, Found
 from reduce_svm.selection.source import Source
-from reduce_svm.solver.pool import Pool
+from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.training.check import check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
@@ -38,9 +38,23 @@ def second_stage(run: Run, source: Source, first: FirstStage, pool: Pool) -> Poo
         counts.rows_out, run.recovered = len(found.block), found.block.rows
     seeds = source.draw(0)  # so that no pair lacks a class, whatever was recovered
     pool = pool.with_rows(seeds, np.ones((len(seeds), problem.n_classes - 1), bool))
-    if run.settings.max_time:
+    if run.settings.max_time and not problem.total:
         pool = _grow(run, source, pool, found)
-    return pool.with_rows(found.block, found.member)
+    pool = pool.with_rows(found.block, found.member)
+    return _with_room(run, source, first, pool) if problem.total else pool
+
+
+def _with_room(run: Run, source: Source, first: FirstStage, pool: Pool) -> Pool:
+    """Add the next rows in line until the bounds have more than enough room for the total."""
+    problem, capacity = source.problem, pool_capacity(run, source)
+    while problem.C * pool.block.weight.sum() < min(1.05, (1 + 1 / problem.nu) / 2) * problem.total:
+        what = f"The one-class SVM needs over {len(pool):,} rows in memory, and"
+        require_pool(run, source, _ROOM * len(pool) + 1, what, 'use finish="budget"')
+        with run.stage("widen", source.n_rows) as counts:
+            found = check(source, pool, first.model, min(len(pool), capacity - len(pool)), np.inf)
+            counts.rows_out = len(found.block)
+        pool = pool.with_rows(found.block, found.member)
+    return pool
 
 
 def _grow(run: Run, source: Source, pool: Pool, found: Found) -> Pool:
@@ -93,17 +107,17 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
             pool.pairs["top"] = np.maximum(pool.pairs["top"], before["top"])
             pool.pairs["bottom"] = np.minimum(pool.pairs["bottom"], before["bottom"])
             if full or kkt_gap(pool, found.cut) <= problem.tol:
-                return proved(source, pool, found.cut)
-    return proved(source, pool, np.inf)
+                return verdict_on(problem, pool, found.cut)
+    return verdict_on(problem, pool, np.inf)
 
 
 def holds_everything(source: Source, pool: Pool) -> bool:
     return len(pool) == source.n_rows and bool(pool.member.all() and pool.block.rows.min() >= 0)
 
 
-def proved(source: Source, pool: Pool, cut: float) -> Outcome:
-    problem, gap = source.problem, kkt_gap(pool, cut)
-    model = pool.model(problem)
+def verdict_on(problem: Problem, pool: Pool, cut: float) -> Outcome:
+    """What may be claimed of a solved pool, if no row outside has y f(x) below `cut`."""
+    model, gap = pool.model(problem), kkt_gap(pool, cut)
     if pool.pairs["stalled"].any():
         return Outcome(model, "exact", note=_STALLED, trouble=True)
     if gap > problem.tol:

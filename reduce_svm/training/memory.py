@@ -75,6 +75,9 @@ class MemoryPlan:
     def cache_bytes(self, pool: Pool) -> float:
         """What the pool leaves of the solver's share."""
         held = len(pool) * self.pool_row_bytes(pool.block.nbytes / len(pool), pool.n_classes)
+        return self.spare_bytes(held)
+
+    def spare_bytes(self, held: float) -> float:
         return min(max(0, self.solver_bytes - held), _LARGEST_CACHE)
 
     def budget_bytes(self, n_centres: int, row_bytes: float, n_classes: int) -> float:

@@ -36,8 +36,10 @@ def _importance(rarity: Array, block: Block) -> Array:
     return block.weight * rarity[block.y]
 
 
-def _evaluate(model: PairwiseModel, rarity: Array, seed: int, block: Block) -> Evaluation:
-    loss, member = block_loss(model, block)
+def _evaluate(
+    model: PairwiseModel, nu: float, rarity: Array, seed: int, block: Block
+) -> Evaluation:
+    loss, member = block_loss(model, block, nu)
     rank = random_keys(seed, block.rows) / _importance(rarity, block)
     return Evaluation(loss, Found.among(block, member, rank))
 
@@ -48,7 +50,7 @@ class Newton:
     def __init__(self, source: Source, start: PairwiseModel, band_bytes: float) -> None:
         self._band_room = band_bytes * len(start.support) / start.support.nbytes
         self._engine, self._basis = source.engine, Basis(start)
-        self._rarity, self._seed = source.counts**-0.5, source.seed + 1
+        self._rarity, self._seed = np.maximum(source.counts, 1) ** -0.5, source.seed + 1
         self._descents = []
         for pair in range(len(start.bias)):
             point = self._basis.vector(pair, start.coef, start.bias)
@@ -65,7 +67,7 @@ class Newton:
         # A curvature that costs about one pass saves several.
         rows = min(0.5 * source.n_rows * cost / m, _MOST_BAND_ROWS * m, self._band_room)
         join = partial(Evaluation.join, limit=int(max(rows, BAND_ROWS_A_CENTRE * m)))
-        each = partial(_evaluate, model, self._rarity, self._seed)
+        each = partial(_evaluate, model, source.problem.nu, self._rarity, self._seed)
         return source.fold("budget", partial(in_chunks, each, join, model.n_classes), join)
 
     def forget_curvature(self) -> None:

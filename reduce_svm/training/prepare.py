@@ -3,19 +3,17 @@
 import math
 from dataclasses import dataclass, replace
 
-from reduce_svm.arrays import Array
-from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, Survey, survey
 from reduce_svm.dataset.unlabelled import labelled_rows
-from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.source import CLASS_FLOOR, Source, resolve_gamma
 from reduce_svm.solver.pool import Problem
 from reduce_svm.training.run import Run
 from reduce_svm.training.sizes import Sizes, plan_sizes
+from reduce_svm.training.tasks import Statement
 
 _ENOUGH_WEIGHTED = 0.9  # the sample's spare rows make up for the rest
 
@@ -24,8 +22,7 @@ _ENOUGH_WEIGHTED = 0.9  # the sample's spare rows make up for the rest
 class Prepared:
     source: Source
     sizes: Sizes
-    classes: Array
-    class_weight: Array
+    statement: Statement
 
 
 def prepare(run: Run, data: Dataset) -> Prepared:
@@ -33,21 +30,21 @@ def prepare(run: Run, data: Dataset) -> Prepared:
     seed, sizes = run.checkpoint.seed(settings.seed), plan_sizes(run, data, n_rows)
     found = _survey(run, data, seed, sizes)
 
-    classes, gamma = (
-        Classes.of(data, found, settings.class_weight),
-        resolve_gamma(settings.gamma, found),
-    )
-    kernel = Kernel(settings.kernel, gamma, settings.degree, settings.coef0)
-    problem = Problem(kernel, settings.C, settings.tol, len(classes.labels))
-    rows = (classes.data, problem, classes.counts, classes.sample)
+    kernel = settings.resolved_kernel(found)
+    if settings.solver == "isda" and not kernel.definite:
+        raise ValueError('solver="isda" needs a positive definite kernel, and this one is not.')
+    problem = Problem(kernel, settings.C, settings.tol, 2, settings.solver)
+    statement = settings.task.state(data, found, settings.class_weight, problem, seed)
+    classes = statement.classes
+    rows = (classes.data, statement.problem, classes.counts, classes.sample)
     source = Source(run.engine, *rows, seed, sizes.representatives, run.count_pass)
-    if source.n_rows < _ENOUGH_WEIGHTED * n_rows:
+    if (n_weighted := source.n_rows // settings.task.copies) < _ENOUGH_WEIGHTED * n_rows:
         # The sample is a share of the rows, and that share was set as if all had a weight.
-        sizes = plan_sizes(run, data, source.n_rows)
+        sizes = plan_sizes(run, data, n_weighted)
         source = replace(source, size=sizes.representatives)
         if len(source.sample) < source.n_rows:
             source = replace(source, sample=_survey(run, source.data, seed, sizes).sample)
-    return Prepared(source, sizes, classes.labels, classes.weight)
+    return Prepared(source, sizes, statement)
 
 
 def scale_gamma(data: Dataset) -> float:

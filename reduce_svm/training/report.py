@@ -26,7 +26,7 @@ class Report:
         Why the model is not exact.
     held_out : dict or None
         After a budget fit: the number of `rows` that no model had seen, and each model's
-        weighted accuracy on them.
+        weighted score on them, which `measure` names.
     n_unlabelled : int
         Rows of the files that were left out for want of a label. `n_rows` counts the others.
     """
@@ -44,6 +44,7 @@ class Report:
     note: str = ""
     held_out: dict[str, float] | None = None
     n_unlabelled: int = 0
+    measure: str = "Accuracy"
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
@@ -88,5 +89,6 @@ class Report:
             scores = (
                 f"{name} {100 * a:.2f}%" for name, a in self.held_out.items() if name != "rows"
             )
-            lines.append(f"Accuracy on {self.held_out['rows']:,} unseen rows: {', '.join(scores)}.")
+            rows = f"{self.held_out['rows']:,} unseen rows"
+            lines.append(f"{self.measure} on {rows}: {', '.join(scores)}.")
         return [*lines, self.verdict]

@@ -4,10 +4,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from reduce_svm.dataset.survey import Survey
+from reduce_svm.kernels.given import Given
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.selection.source import resolve_gamma
+from reduce_svm.training.tasks import Classification
+
+_CLASSIFICATION = Classification()
 
 
 class KernelChoice(NamedTuple):
@@ -25,7 +29,7 @@ class Settings:
     """The estimator's parameters of the same names; `memory_limit` is in bytes."""
 
     C: float
-    kernel: str
+    kernel: str | Given
     gamma: float | str
     degree: int
     coef0: float
@@ -43,3 +47,10 @@ class Settings:
     n_jobs: int | None
     device: str
     calibrate: bool = False
+    solver: str = "smo"
+    task: Classification = _CLASSIFICATION
+
+    def resolved_kernel(self, found: Survey) -> Kernel:
+        if isinstance(self.kernel, Given):
+            return Kernel.of(self.kernel)
+        return KernelChoice(self.kernel, self.gamma, self.degree, self.coef0).resolved(found)

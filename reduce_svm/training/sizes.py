@@ -81,8 +81,9 @@ class Projection:
     @classmethod
     def measure(cls, run: Run, source: Source, cost: float) -> "Projection":
         """From the SVMs of two random samples, one four times the other."""
+        problem = source.problem
         small, large = (
-            run.solve("probe", source.problem, Pool.of(rows, len(source.counts)), LOOSE_TOL)
+            run.solve("probe", problem.on_sample(rows), Pool.of(rows, problem.n_classes), LOOSE_TOL)
             for rows in (source.draw(source.size // 4), source.draw(source.size))
         )
         power = math.log(max(large.n_support, 1) / max(small.n_support, 1), 4)

@@ -1,16 +1,18 @@
 """A whole fit: select, stage 1, recover, stage 2, finish."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.kernels.given import Given
 from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.selection.recovery import FirstStage
-from reduce_svm.selection.source import Source
 from reduce_svm.solver.calibration import Calibration
+from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool, pool_order
 from reduce_svm.training import exact
 from reduce_svm.training.calibrate import calibrate
@@ -19,53 +21,59 @@ from reduce_svm.training.contest import centre_count, finish_on_budget
 from reduce_svm.training.device import choose_device
 from reduce_svm.training.job import open_job
 from reduce_svm.training.memory import MemoryLimitError
-from reduce_svm.training.prepare import prepare
+from reduce_svm.training.prepare import Prepared, prepare
 from reduce_svm.training.report import Report
 from reduce_svm.training.run import Outcome, Run
 from reduce_svm.training.settings import Settings
-from reduce_svm.training.sizes import Projection, Sizes
+from reduce_svm.training.sizes import Projection
 
 
 @dataclass(frozen=True)
 class Trained:
-    """`data` is the input with its size and index base settled."""
+    """`data` is the input with its size and index base settled. `model` is in the user's units."""
 
+    model: PairwiseModel
     outcome: Outcome
     report: Report
-    classes: Array
-    class_weight: Array
+    classes: Classes
     data: Dataset
     recovered: Array
-    calibration: Calibration | None = None
+    calibration: Calibration | None
 
 
 def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
     """`warm` is a start for the exact finish, made from a solution on the same data."""
-    with open_job(settings.n_jobs, settings.memory_limit, settings.device) as job:
+    local = isinstance(settings.kernel, Given)  # its rows are in this process's memory
+    with open_job(settings.n_jobs, settings.memory_limit, settings.device, local) as job:
         run, engine = Run(job.engine, job.memory, settings=settings), job.engine
-        data = run.numeric(data)
+        data = settings.task.rows(run.numeric(data))
         if settings.checkpoint is not None:
             with run.stage("fingerprint", data.n_rows or 0):
                 run.count_pass()
                 run.checkpoint = Checkpoint.open(engine, data, settings)
         prepared = prepare(run, data)
-        choose_device(engine, settings.device, prepared.source.n_rows, prepared.source.sample.X)
+        source, statement = prepared.source, prepared.statement
+        choose_device(engine, settings.device, source.n_rows, source.sample.X)
         try:
-            outcome = _run_stages(run, prepared.source, prepared.sizes, warm)
+            outcome = _run_stages(run, prepared, warm)
         except Stopped:
             check_stop()  # only this fit's own deadline leaves a result
             assert run.best is not None
             outcome = run.best
         calibration = None
         if settings.calibrate:
-            calibration = calibrate(run, prepared.source, outcome, prepared.class_weight)
-    report = outcome.report(run, data, settings.tol)
-    return Trained(
-        outcome, report, prepared.classes, prepared.class_weight, data, run.recovered, calibration
+            calibration = calibrate(run, source, outcome, statement.classes.weight)
+    model, gap = statement.published(outcome.model), outcome.kkt_gap
+    report = replace(outcome, model=model, kkt_gap=gap and gap * statement.unit).report(
+        run, data, settings.tol
     )
+    report = replace(report, measure=statement.measure)
+    recovered = np.unique(run.recovered) if settings.task.copies > 1 else run.recovered
+    return Trained(model, outcome, report, statement.classes, data, recovered, calibration)
 
 
-def _run_stages(run: Run, source: Source, sizes: Sizes, warm: Pool | None) -> Outcome:
+def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
+    source, sizes = prepared.source, prepared.sizes
     finish, problem = run.settings.finish, source.problem
     second = exact.finish_none if finish == "none" else exact.finish_exact
     if (resumed := warm or run.checkpoint.pool()) is not None:
@@ -84,12 +92,13 @@ def _run_stages(run: Run, source: Source, sizes: Sizes, warm: Pool | None) -> Ou
     pool = Pool.of(selection.block, problem.n_classes)
     if finish != "budget" and exact.holds_everything(source, pool):
         pool = run.solve("stage 1", problem, pool, problem.tol, run.checkpoint.save_pool)
-        return exact.proved(source, pool, np.inf)
-    pool = run.solve("stage 1", problem, pool, max(problem.tol, exact.LOOSE_TOL))
+        return exact.verdict_on(problem, pool, np.inf)
+    tol = max(problem.tol, exact.LOOSE_TOL)
+    pool = run.solve("stage 1", problem.on_sample(pool.block), pool, tol)
     supports = (pool.alpha > 0)[np.argsort(pool_order(selection.block))]
     first = FirstStage(selection, supports, pool.model(problem))
     if finish == "budget":
-        return finish_on_budget(run, source, first, sizes, max_support, None)
+        return finish_on_budget(run, prepared, first, max_support, None)
     run.offer(first.model, "none")
 
     if sizes.cost is None or not problem.kernel.definite:
@@ -103,4 +112,4 @@ def _run_stages(run: Run, source: Source, sizes: Sizes, warm: Pool | None) -> Ou
     if projection.affords(source.n_rows) and not run.checkpoint.holds_budget_model:
         with suppress(MemoryLimitError):  # more support vectors than projected
             return second(run, source, exact.second_stage(run, source, first, pool))
-    return finish_on_budget(run, source, first, sizes, centre_count(run, source), projection)
+    return finish_on_budget(run, prepared, first, centre_count(run, source), projection)

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
+from sklearn.svm import SVC, SVR, OneClassSVM
 
 import reduce_svm as rs
 from reduce_svm.cli.arguments import RECOVERIES, SELECTORS
@@ -236,3 +236,33 @@ def test_bad_input_gets_one_line_and_changes_no_file(run, line, status, message)
     assert message in output.err
     assert (output.out, output.err.count("\n")) == ("", 1)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_regression(run):
+    table = X.assign(price=np.where(X.index == 3, np.nan, 2 * X.a - X.b))
+    table.to_csv("prices.csv", index=False)
+    run("train prices.csv --target price --regress --epsilon 0.2 -C 3 --no-encode --tol 1e-6 -o r")
+    known = table.dropna()
+    svr = SVR(C=3, epsilon=0.2, tol=1e-7).fit(known[X.columns], known.price)
+    assert_allclose(predictions(run, "r prices.csv").prediction, svr.predict(X), atol=1e-4)
+    scores, errors = (
+        json.loads(run("evaluate r prices.csv --json").out),
+        svr.predict(X) - table.price,
+    )
+    expected = (149, svr.score(known[X.columns], known.price), errors.abs().mean())
+    assert (scores["rows"], scores["r2"], scores["mae"]) == pytest.approx(expected, abs=1e-4)
+    assert "R squared: 0.9" in run("evaluate r prices.csv").out
+    assert "TwoStageSVR" in run("info r").out
+
+
+def test_one_class(run):
+    run("train data.csv --drop label,key --one-class --nu 0.2 --tol 1e-6 -o o")
+    scaled = StandardScaler().fit_transform(X)
+    expected = OneClassSVM(nu=0.2, tol=1e-7).fit(scaled).decision_function(scaled)
+    assert_allclose(predictions(run, "o data.csv --decision").decision, expected, atol=1e-3)
+    assert "no labels to be scored" in run("evaluate o data.csv --target label", 1).err
+
+
+def test_an_option_of_another_kind_of_model_is_refused(run):
+    error = run("train data.csv --target a --regress --nu 0.1 --tune -o r", 1).err
+    assert "takes no --nu and no --tune" in error

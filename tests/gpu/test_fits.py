@@ -5,12 +5,13 @@ import pickle
 import dask.array as da
 import numpy as np
 import pytest
+from sklearn.svm import NuSVC
 
 import reduce_svm as rs
 from reduce_svm.runtime.gpu import cupy
 from tests.gpu.emulation import stand_in
-from tests.oracles import assert_exact, decisions
-from tests.samples import blobs, checkerboard, sparse_rows
+from tests.oracles import assert_exact, assert_one_class_solved, assert_regression_solved, decisions
+from tests.samples import blobs, checkerboard, sparse_rows, waves
 
 CASES = {
     "two stages": (blobs(5000, d=2, spread=0.6), {}),
@@ -20,6 +21,7 @@ CASES = {
     "sparse": (sparse_rows(classes=3), {}),
     "linear": (blobs(), {"kernel": "linear"}),
     "poly": (blobs(), {"kernel": "poly", "coef0": 1}),
+    "isda": (blobs(400), {"solver": "isda"}),
     "balls": (
         checkerboard(1500),
         {"gamma": 10, "selector": rs.MEBClustering(60), "recovery": rs.ClusterRecovery()},
@@ -43,6 +45,19 @@ def test_equals_svc(card, case):
     assert_exact(model, X, y)
     expected = decisions(model, X[:200]).squeeze() * (-1 if len(model.classes_) == 2 else 1)
     np.testing.assert_allclose(model.decision_function(X[:200]), expected, atol=1e-4)
+
+
+def test_regression_and_one_class(card):
+    (X, y), options = waves(400), {"device": "cuda", "selector": rs.RandomSelection(80)}
+    assert_regression_solved(rs.TwoStageSVR(**options).fit(X, y), X, y)
+    assert_one_class_solved(rs.TwoStageOneClassSVM(**options).fit(X), X)
+
+
+def test_nu(card):
+    X, y = blobs(300)
+    model, twin = rs.machines.NuSVC(device="cuda").fit(X, y), NuSVC(tol=1e-7).fit(X, y)
+    assert model.report_.device == "cuda"
+    np.testing.assert_allclose(model.decision_function(X), twin.decision_function(X), atol=5e-3)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

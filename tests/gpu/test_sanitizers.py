@@ -36,6 +36,10 @@ def launch_steps(dtype):
     variables = Variables(*map(put, (np.zeros(301), dual.target, dual.lower, dual.upper)))
     steps.optimise(put(dual.K.astype(dtype)), put(np.arange(301)), variables, 1e-3, 0.1, 12)
     steps.survey(variables, put(np.arange(70)), 140)
+    one_side = np.flatnonzero(dual.upper > 0)[:140]
+    for step, rows in [("sided", one_side), ("sided", np.arange(140)), ("isda", np.arange(140))]:
+        square = put(dual.K[np.ix_(rows, rows)].astype(dtype))
+        CardSteps(step).optimise(square, put(rows), variables, 1e-3, 0.1, 4)
 
 
 @cache

@@ -28,9 +28,11 @@ def test_the_survey_is_the_cpus(n, n_previous, size):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("q", [2, 31, 129, 1023, 3000])
-def test_smo_reaches_its_goal(q, dtype):
-    dual, steps = Dual(q, C=0.3), CardSteps()
+@pytest.mark.parametrize(
+    ("step", "q"), [*(("smo", q) for q in (2, 31, 129, 1023, 3000)), ("isda", 2), ("isda", 161)]
+)
+def test_the_inner_step_reaches_its_goal(step, q, dtype):
+    dual, steps = Dual(q, C=0.3), CardSteps(step)
     rows = np.random.default_rng(0).permutation(q)
     variables = Variables(*map(put, (np.zeros(q), dual.target, dual.lower, dual.upper)))
     square = put(dual.K[np.ix_(rows, rows)].astype(dtype))

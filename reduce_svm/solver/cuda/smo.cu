@@ -1,17 +1,7 @@
 // Second-order SMO on a square tile, in one block: `optimise` of smo.py.
 // Each thread keeps a few variables in registers, and a step passes two barriers.
 
-#include "block.cu"
-
-constexpr int OWN = 4, MOST_THREADS = 768;
-constexpr unsigned TAG = 0xfff;  // the low bits of a key hold its variable's position
-constexpr double FLAT = 1e-12;
-
-// Keys sort as their values do, so one integer maximum also finds its argument. 0 is no candidate.
-__device__ __forceinline__ unsigned key_of(float value, int position) {
-  const unsigned bits = __float_as_uint(value);
-  return ((bits >> 31 ? ~bits : bits | 0x80000000u) & ~TAG) | position;
-}
+#include "set.cu"
 
 __device__ __forceinline__ float inverse_root(float x) { return rsqrtf(x); }
 __device__ __forceinline__ double inverse_root(double x) { return rsqrt(x); }
@@ -22,37 +12,25 @@ struct Candidate {
   unsigned key, widest;
 };
 
-#define EACH_OWN _Pragma("unroll") for (int o = 0, k = threadIdx.x; o < OWN; ++o, k += blockDim.x)
-
-// `changed` and `changes` have q entries: the rows that moved, and then changes of zero.
+// If `sided`, positive and negative variables take turns, and a step stays among them.
 template <typename T>
 __global__ void __launch_bounds__(MOST_THREADS)
     optimise(const T *square, const Index *rows, Index q, double *coef, const double *residual,
              const double *lower, const double *upper, double tol, double reduction,
-             Index max_steps, Index *changed, double *changes, double *report) {
+             Index max_steps, Index sided, Index *changed, double *changes, double *report) {
   __shared__ Candidate risers[WARP], fallers[WARP];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
-  double value[OWN], low[OWN], high[OWN], top = -infinity(), depth = -infinity();
-  T r[OWN], diagonal[OWN], cross[OWN];
-  EACH_OWN {
-    value[o] = low[o] = high[o] = 0;  // the padding can neither rise nor fall
-    if (k >= q) continue;
-    const Index row = changed[k] = rows[k];
-    value[o] = coef[row], low[o] = lower[row], high[o] = upper[row], changes[k] = 0;
-    if (value[o] < high[o]) top = Larger()(top, residual[row]);
-    if (value[o] > low[o]) depth = Larger()(depth, -residual[row]);
-  }
-  top = across_block(top, Larger()), depth = across_block(depth, Larger());
-  const double goal = Larger()(tol, reduction * (top + depth));
-  EACH_OWN {
-    r[o] = k < q ? residual[rows[k]] - (top - depth) / 2 : 0;  // near zero, they keep their digits
-    diagonal[o] = k < q ? square[k * q + k] : 0;
-  }
+  Own<T> own;
+  auto &[value, low, high, r, diagonal] = own;
+  const double gap = own.open(square, rows, q, coef, residual, lower, upper, changed, changes);
+  const double goal = Larger()(tol, reduction * gap);
+  T cross[OWN];
 
   Index steps = 0;
-  for (; steps < max_steps && top + depth > goal; ++steps) {
+  for (int side = 0, idle = 0; steps < max_steps && gap > goal && idle <= sided; side ^= sided) {
     unsigned key = 0;
-    EACH_OWN if (value[o] < high[o]) key = Larger()(key, key_of(r[o], k));
+    EACH_OWN if (value[o] < high[o] && (sided && high[o] <= 0) == side)
+      key = Larger()(key, key_of(r[o], k));
     key = warp_largest(key);
     if (lane == 0) risers[warp].key = key;
     EACH_OWN if (key && k == (key & TAG)) {
@@ -61,7 +39,11 @@ __global__ void __launch_bounds__(MOST_THREADS)
     }
     __syncthreads();  // every warp has named its riser
     key = warp_largest(lane < warps ? risers[lane].key : 0);
-    if (!key) break;
+    if (!key) {
+      ++idle;
+      __syncthreads();  // the risers are read, and may be named anew
+      continue;
+    }
     const int i = key & TAG;
     const Candidate &riser = risers[unsigned(i) % blockDim.x / WARP];
     const T r_i = riser.residual, diagonal_i = riser.curve;
@@ -71,7 +53,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
     const T scale = sizeof(T) == 4 ? 1 : sqrt(Larger()(diagonal_i, T(1)));
     unsigned widest = key = 0;
     EACH_OWN cross[o] = k < q ? square[i * q + k] : 0;
-    EACH_OWN if (value[o] > low[o] && r[o] < r_i) {
+    EACH_OWN if (value[o] > low[o] && r[o] < r_i && (sided && high[o] <= 0) == side) {
       const T excess = r_i - r[o], bend = Larger()(T(FLAT), diagonal_i + diagonal[o] - 2 * cross[o]);
       key = Larger()(key, key_of(excess * scale * inverse_root(bend), k));
       widest = Larger()(widest, __float_as_uint(excess));
@@ -86,7 +68,11 @@ __global__ void __launch_bounds__(MOST_THREADS)
     __syncthreads();  // every warp has named its faller
     key = warp_largest(lane < warps ? fallers[lane].key : 0);
     widest = warp_largest(lane < warps ? fallers[lane].widest : 0);
-    if (!key || __uint_as_float(widest) <= goal) break;
+    if (!key || __uint_as_float(widest) <= goal) {
+      ++idle;
+      continue;
+    }
+    ++steps, idle = 0;
     const int j = key & TAG;
     EACH_OWN cross[o] -= k < q ? square[j * q + k] : 0;  // in flight during the division
 
@@ -99,12 +85,5 @@ __global__ void __launch_bounds__(MOST_THREADS)
       if (k == j) value[o] = step == room_j ? low[o] : value[o] - step;
     }
   }
-
-  int count = 0;
-  EACH_OWN {
-    const double change = k < q ? value[o] - coef[rows[k]] : 0;
-    const int place = append(change != 0, count);
-    if (change != 0) changed[place] = rows[k], changes[place] = change, coef[rows[k]] = value[o];
-  }
-  if (threadIdx.x == 0) report[STEPS] += steps, report[STUCK] = count == 0;
+  own.close(rows, q, steps, coef, changed, changes, report);
 }

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.runtime.gpu import WARP, c_type, cupy, launch
+from reduce_svm.solver.isda import OFFSET
 from reduce_svm.solver.steps import Survey, Variables
 
-_WORKING_SET, _SMO = Path(__file__).with_name("working_set.cu"), Path(__file__).with_name("smo.cu")
-_OWN = 4  # variables of a thread, as in smo.cu
+_WORKING_SET, _SMO, _ISDA = map(Path(__file__).with_name, ("working_set.cu", "smo.cu", "isda.cu"))
+_OWN = 4  # variables of a thread, as in set.cu
 _REPORTED, _SUMMARIES = 8, 5  # as in block.cu and working_set.cu
 _STRIPES = 256  # where no set is wanted
 _LAPS, _MOST_SEARCHES = 8, 128
@@ -24,8 +25,8 @@ class CardSteps:
     keeps_rows = False  # cuBLAS computes them again in less time than SMO takes
     shrink_period = 4  # each attempt waits for a count
 
-    def __init__(self) -> None:
-        self.taken, self.stuck = 0, False
+    def __init__(self, step: str = "smo") -> None:
+        self.taken, self.stuck, self._step = 0, False, step
         self._report = cupy().zeros(_REPORTED, np.float64)
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
@@ -64,10 +65,12 @@ class CardSteps:
     def optimise(
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Any, Any]:
-        q, name = len(rows), f"optimise<{c_type(square.dtype)}>"
+        q, smo = len(rows), (_SMO, "optimise", int(self._step == "sided"))
+        file, name, option = (_ISDA, "isda", OFFSET) if self._step == "isda" else smo
         moves = cupy().empty(q, np.int64), cupy().empty(q, np.float64)
-        arguments = (square, rows, q, *variables, float(tol), reduction, most, *moves, self._report)
-        launch(_SMO, name, (1,), _whole_warps(-(-q // _OWN)), *arguments)
+        arguments = (square, rows, q, *variables, float(tol), reduction, most, option, *moves)
+        name, threads = f"{name}<{c_type(square.dtype)}>", _whole_warps(-(-q // _OWN))
+        launch(file, name, (1,), threads, *arguments, self._report)
         return moves
 
     def sum_rows(self, square: Any, rows: Any, weights: Any) -> Any:

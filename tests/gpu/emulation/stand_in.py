@@ -21,6 +21,7 @@ FUNCTIONS = {
     "partition",
     "concatenate",
     "ascontiguousarray",
+    "where",
 }
 METHODS = {"argmax", "astype", "max", "min", "sum", "take"}
 ATTRIBUTES = {"T", "dtype", "ndim", "shape", "size"}

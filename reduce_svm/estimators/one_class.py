@@ -1,0 +1,123 @@
+"""The one-class SVM (Schoelkopf, Platt, Shawe-Taylor, Smola and Williamson, 2001)."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.inputs import as_dataset
+from reduce_svm.dataset.targets import without_labels
+from reduce_svm.estimators.base import BlockFunction
+from reduce_svm.estimators.parameters import check_real, refuse, settings_of
+from reduce_svm.estimators.two_stage import TwoStageEstimator
+from reduce_svm.selection.recovery import Recovery
+from reduce_svm.selection.selector import Selector
+from reduce_svm.training.settings import Settings
+from reduce_svm.training.tasks import Novelty
+
+
+class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
+    """Novelty detection for large data, and a drop-in for scikit-learn's `OneClassSVM`.
+
+    It runs the stages of `TwoStageSVC`. Features are never rescaled.
+
+    Parameters
+    ----------
+    nu, kernel, gamma, degree, coef0, tol
+        As in `OneClassSVM`. About the share `nu` of the training rows falls outside.
+    selector : RandomSelection, optional
+    recovery : MarginRecovery, optional
+        The others look for the border between classes.
+    finish, max_support, memory_limit, max_time, checkpoint, solver, device, n_jobs
+    random_state, verbose
+        As in `TwoStageSVC`.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, offset_, coef_
+        As in `OneClassSVM`.
+    recovered_, gamma_, report_
+        As in `TwoStageSVC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        selector: Selector | None = None,
+        recovery: Recovery | None = None,
+        finish: str = "auto",
+        max_support: int | None = None,
+        memory_limit: int | str | None = None,
+        max_time: float | None = None,
+        checkpoint: Any = None,
+        solver: str = "smo",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.selector = selector
+        self.recovery = recovery
+        self.finish = finish
+        self.max_support = max_support
+        self.memory_limit = memory_limit
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.solver = solver
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def settings(self) -> Settings:
+        wanted = "a number above 0 and below 1"
+        if check_real("nu", self.nu, wanted) >= 1:
+            raise refuse("nu", self.nu, wanted)
+        return settings_of(self, Novelty(float(self.nu)))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on an array, sparse matrix, table, Dask collection or `Dataset`. Ignores labels."""
+        settings = self.settings()
+        self._keep(self._train(without_labels(as_dataset(X, None, sample_weight)), settings))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        """1 for a row inside, and -1 for an outlier. A Dask array for lazy input."""
+        return self._apply(X, self.block_predictor(), np.empty(0, np.intp))
+
+    def decision_function(self, X: Any) -> Any:
+        """Negative for an outlier. A Dask array for lazy input."""
+        return self._apply(X, self.block_decider(), np.empty(0))
+
+    def score_samples(self, X: Any) -> Any:
+        """The decision values plus `offset_`."""
+        return self.decision_function(X) + self.offset_[0]
+
+    def block_predictor(self) -> BlockFunction:
+        return partial(_side, self._values())
+
+    def block_decider(self) -> BlockFunction:
+        return self._values()
+
+    @property
+    def offset_(self) -> Array:
+        return -self.intercept_
+
+
+def _side(decide: BlockFunction, block: Block) -> Array:
+    return np.where(decide(block) >= 0, 1, -1)

@@ -1,0 +1,94 @@
+"""Epsilon support vector regression (Vapnik, 1995)."""
+
+import math
+from typing import Any, Self
+
+from reduce_svm.estimators.base import BlockFunction, BlockRegressor
+from reduce_svm.estimators.parameters import check_real, settings_of
+from reduce_svm.estimators.two_stage import TwoStageEstimator
+from reduce_svm.selection.recovery import Recovery
+from reduce_svm.selection.selector import Selector
+from reduce_svm.training.settings import Settings
+from reduce_svm.training.tasks import Regression
+
+
+class TwoStageSVR(BlockRegressor, TwoStageEstimator):
+    """Support vector regression for large data, and a drop-in for scikit-learn's `SVR`.
+
+    It runs the stages of `TwoStageSVC`, with the edges of the tube in the place of the margin.
+    Neither features nor targets are rescaled.
+
+    Parameters
+    ----------
+    C, epsilon, kernel, gamma, degree, coef0, tol
+        As in `SVR`.
+    selector : RandomSelection, optional
+    recovery : MarginRecovery, optional
+        The others look for the border between classes.
+    finish, max_support, memory_limit, max_time, checkpoint, solver, device, n_jobs
+    random_state, verbose
+        As in `TwoStageSVC`.
+
+    Attributes
+    ----------
+    support_, support_vectors_, n_support_, dual_coef_, intercept_, coef_
+        As in `SVR`.
+    recovered_, gamma_, report_
+        As in `TwoStageSVC`.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        selector: Selector | None = None,
+        recovery: Recovery | None = None,
+        finish: str = "auto",
+        max_support: int | None = None,
+        memory_limit: int | str | None = None,
+        max_time: float | None = None,
+        checkpoint: Any = None,
+        solver: str = "smo",
+        device: str = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.selector = selector
+        self.recovery = recovery
+        self.finish = finish
+        self.max_support = max_support
+        self.memory_limit = memory_limit
+        self.max_time = max_time
+        self.checkpoint = checkpoint
+        self.solver = solver
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def settings(self) -> Settings:
+        epsilon = check_real("epsilon", self.epsilon, "a number from 0", above=-math.ulp(0))
+        return settings_of(self, Regression(epsilon))
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        settings = self.settings()
+        self._keep(self._train(self._labelled(X, y, sample_weight), settings))
+        return self
+
+    def block_predictor(self) -> BlockFunction:
+        return self._values()

@@ -1,0 +1,138 @@
+"""The nu-support vector classifier (Schoelkopf, Smola, Williamson and Bartlett, 2000)."""
+
+import math
+import warnings
+from dataclasses import replace
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.survey import SamplePlan
+from reduce_svm.estimators.features import remember_features
+from reduce_svm.estimators.pairwise import PairwiseClassifier
+from reduce_svm.estimators.parameters import check_class_weight, check_real, kernel_of, refuse
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.machines.hulls import nearest_points
+from reduce_svm.monitor.watch import watched
+from reduce_svm.runtime.threads import allowed_threads, thread_map
+from reduce_svm.solver.pool import Pool, Problem
+from reduce_svm.training.device import choose_device
+from reduce_svm.training.exact import verdict_on
+from reduce_svm.training.run import Outcome
+
+_MEET = "two classes' reduced hulls meet, so that no margin parts them. Raise nu."
+
+
+class NuSVC(PairwiseClassifier):
+    """The nearest points of the classes' reduced convex hulls; a drop-in for scikit-learn's.
+
+    It holds all rows in memory, and refuses more than `memory_limit` allows.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In each pair of classes, at least this share of the rows are support vectors, and at most
+        this share lie inside the margin. At most twice the smaller class's share.
+    tol : float, default=1e-3
+        The KKT gap, as a share of the margin: what `tol` is to `SVC`.
+    class_weight : dict or "balanced", optional
+        Multiplies the rows' weights.
+    kernel, gamma, degree, coef0, decision_function_shape, break_ties
+    memory_limit, device, n_jobs, verbose
+        As in `TwoStageSVC`, whose fitted attributes it also has.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        class_weight: dict[Any, float] | str | None = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        memory_limit: int | str | None = None,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.memory_limit = memory_limit
+        self.device = device
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        wanted = "a number above 0 and at most 1"
+        nu, tol = check_real("nu", self.nu, wanted), check_real("tol", self.tol)
+        if nu > 1:
+            raise refuse("nu", nu, wanted)
+        choice, class_weight = kernel_of(self), check_class_weight(self.class_weight)
+        self._check_decision_parameters()
+        data = self._labelled(X, y, sample_weight)
+        with watched(self, self.verbose) as conclude, self._job() as job:
+            data = job.numeric(data)
+            found = job.survey(data, SamplePlan(0, 0.0, 64, job.memory.sample_bytes))
+            classes, row = Classes.of(data, found, class_weight), found.sample
+            row_bytes = 2 * job.memory.pool_row_bytes(row.nbytes / len(row), len(classes.labels))
+            rows = job.gather(classes.data, row_bytes, "NuSVC", "use TwoStageSVC")
+            _require_feasible(nu, classes, rows)
+            choose_device(job.engine, self.device, len(rows), rows.X)
+            with job.stage("hulls", len(rows)) as counts:
+                cache = job.memory.spare_bytes(len(rows) * row_bytes)
+                arguments = (choice.resolved(found), rows, nu, tol, cache)
+                outcome = job.engine.call("hulls", _solve_pairs, *arguments)
+                counts.n_support = len(outcome.model.support)
+            conclude(report := outcome.report(job, data, tol))
+        remember_features(self, data)
+        self.classes_, self.class_weight_ = classes.labels, classes.weight
+        self._model, self.report_ = outcome.model, report
+        if outcome.trouble:
+            warnings.warn(report.verdict, ConvergenceWarning, stacklevel=2)
+        return self
+
+
+def _require_feasible(nu: float, classes: Classes, rows: Block) -> None:
+    weights = np.bincount(rows.y, rows.weight)
+    if nu > (most := 2 * weights.min() / (weights.min() + weights.max())) * (1 + 1e-12):
+        pair = classes.labels[[weights.argmin(), weights.argmax()]].tolist()
+        raise ValueError(
+            f"The specified nu is infeasible: the classes {pair} allow at most {most:.4g}. Lower "
+            'it, or use class_weight="balanced".'
+        )
+
+
+def _solve_pairs(kernel: Kernel, rows: Block, nu: float, tol: float, cache: float) -> Outcome:
+    k = int(rows.y.max()) + 1
+    pool = Pool.of(rows, k)
+    members = np.split(np.arange(len(pool)), np.cumsum(np.bincount(rows.y))[:-1])
+    cache /= min(math.comb(k, 2), allowed_threads())
+
+    def solve(numbered: tuple[int, tuple[int, int]]) -> bool:
+        number, (a, b) = numbered
+        both = pool.block.take(np.concatenate([members[a], members[b]]))
+        found = nearest_points(kernel, replace(both, y=1 * (both.y == b)), nu, tol, cache)
+        alphas = np.split(found.pool.alpha[:, 0], [len(members[a])])
+        pool.alpha[members[a], b - 1], pool.alpha[members[b], a] = alphas
+        pool.pairs[number] = found.pool.pairs[0]
+        return found.meet
+
+    meet = any(thread_map(solve, enumerate(combinations(range(k), 2))))
+    outcome = replace(verdict_on(Problem(kernel, 1.0, tol, k), pool, np.inf), pool=None)
+    return Outcome(outcome.model, "exact", note=_MEET, trouble=True) if meet else outcome

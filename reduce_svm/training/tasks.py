@@ -1,0 +1,173 @@
+"""Classification, regression and novelty detection, each stated as the stages' one problem.
+
+The last two give each row a `target`, which the decision function should reach: from above in
+class 0, and from below in class 1. They are solved in a `unit` that plays the margin's part, so
+that the stages' bands and tolerances suit them as they suit a classifier.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.survey import Survey, encoded
+from reduce_svm.dataset.targets import with_targets
+from reduce_svm.solver.model import PairwiseModel
+from reduce_svm.solver.pairs import solve_pool
+from reduce_svm.solver.pool import Pool, Problem
+
+_PILOT_ROWS, _PILOT_TOL = 768, 0.02
+_FINEST_UNIT = 2.0**-10  # of the targets' spread
+
+
+Merit = Callable[[PairwiseModel, Block], Array]
+
+
+def _is_right(model: PairwiseModel, block: Block) -> Array:
+    return model.predict(block.X) == block.y
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`merit` is each row's part in the score, named `measure`, by which models are compared."""
+
+    classes: Classes
+    problem: Problem
+    unit: float = 1.0
+    merit: Merit = _is_right
+    measure: str = "Accuracy"
+
+    def published(self, model: PairwiseModel) -> PairwiseModel:
+        """In the user's units, with each source row once."""
+        support = model.support
+        if not len(support.target) and self.unit == 1:
+            return model
+        rows, first, own = np.unique(support.rows, return_index=True, return_inverse=True)
+        coef = np.bincount(own, model.coef[:, 0], len(rows))
+        kept = np.flatnonzero(coef)
+        support = Block(support.take(first[kept]).X, np.zeros(len(kept), np.intp), rows=rows[kept])
+        coef, bias = self.unit * coef[kept, None], self.unit * model.bias
+        return replace(model, support=support, coef=coef, bias=bias)
+
+
+@dataclass(frozen=True)
+class Classification:
+    copies: ClassVar[int] = 1  # of each source row in the problem
+
+    def rows(self, data: Dataset) -> Dataset:
+        """What the survey is to see."""
+        return data
+
+    def state(
+        self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
+    ) -> Statement:
+        classes = Classes.of(data, found, class_weight)
+        return Statement(classes, replace(problem, n_classes=len(classes.labels)))
+
+
+@dataclass(frozen=True)
+class Regression(Classification):
+    """Each row stands twice: for the lower edge of its tube, and for the upper."""
+
+    epsilon: float
+    copies: ClassVar[int] = 2
+
+    def rows(self, data: Dataset) -> Dataset:
+        return with_targets(data)
+
+    def state(
+        self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
+    ) -> Statement:
+        data, (seen, unseen) = _weighted(data, found), _pilot_rows(found.sample, seed)
+        with np.errstate(over="ignore"):
+            spread = _power_of_two(float(found.sample.target.std()))
+        pilot = _pilot(_in_units(problem, spread), _edges(self.epsilon, spread, seen))
+        errors = np.abs(unseen.target / spread - pilot.decisions(unseen.X)[:, 0])
+        unit = spread * _power_of_two(max(float(np.median(errors)), _FINEST_UNIT))
+
+        edges = partial(_edges, self.epsilon, unit)
+        row_bytes = max(data.row_bytes, 2 * found.sample.nbytes // len(found.sample))
+        data = replace(data.map(edges), row_bytes=2 * row_bytes)
+        counts = np.repeat(found.weighted_counts, 2)
+        classes = Classes(np.arange(2), np.ones(2), counts, data, edges(found.sample))
+        variance = float((found.sample.target / unit).var()) or 1.0
+        merit = partial(_explained, self.epsilon / unit, variance)
+        return Statement(classes, _in_units(problem, unit), unit, merit, "R squared")
+
+
+def _edges(epsilon: float, unit: float, block: Block) -> Block:
+    both = block.take(np.repeat(np.arange(len(block)), 2))
+    codes = np.tile(np.arange(2), len(block))
+    return replace(both, y=codes, target=(both.target + epsilon * (2 * codes - 1)) / unit)
+
+
+def _explained(epsilon: float, variance: float, model: PairwiseModel, block: Block) -> Array:
+    return 1 - (model.margins(block)[:, 0] - 1 - epsilon) ** 2 / variance
+
+
+@dataclass(frozen=True)
+class Novelty(Classification):
+    """All rows are in class 0, and their multipliers add up to the share `nu` of their bounds."""
+
+    nu: float
+
+    def state(
+        self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
+    ) -> Statement:
+        data, (seen, unseen) = _weighted(data, found), _pilot_rows(found.sample, seed)
+        # Rounded, so that the order of summation cannot change the model.
+        problem = replace(problem, nu=self.nu, total=self.nu * float(f"{found.weight:.12g}"))
+        # The density's scale is unknown as yet: multipliers that average 1 are the best guess.
+        guess = _power_of_two(problem.total / len(seen) / self.nu)
+        pilot = _pilot(_in_units(problem, guess), _aimed_at_zero(seen))
+        shares = [self.nu / 2, min(1.5 * self.nu + 0.05, (1 + self.nu) / 2)]
+        low, high = np.quantile(pilot.decisions(unseen.X), shares)
+        unit = guess * _power_of_two(max((high - low) / 2, _PILOT_TOL))
+
+        counts, sample = np.append(found.weighted_counts, 0), _aimed_at_zero(found.sample)
+        classes = Classes(np.arange(2), np.ones(2), counts, data.map(_aimed_at_zero), sample)
+        return Statement(classes, _in_units(problem, unit), unit, _is_inside, "Share inside")
+
+
+def _aimed_at_zero(block: Block) -> Block:
+    return replace(block, target=np.zeros(len(block)))
+
+
+def _is_inside(model: PairwiseModel, block: Block) -> Array:
+    return model.decisions(block.X)[:, 0] >= 0
+
+
+def _weighted(data: Dataset, found: Survey) -> Dataset:
+    if not found.weighted_counts.any():
+        raise ValueError("Every sample weight is zero; at least one row needs a positive one.")
+    return encoded(data, found.labels, np.zeros(1, np.intp), np.ones(1))
+
+
+def _pilot_rows(sample: Block, seed: int) -> tuple[Block, Block]:
+    """Rows to fit a small model to, and rows on which it shows the unit."""
+    order = np.argsort(random_keys(seed, sample.rows))[: 2 * _PILOT_ROWS]
+    return sample.take(order[::2]), sample.take(order[1::2] if len(order) > 1 else order)
+
+
+def _pilot(problem: Problem, rows: Block) -> PairwiseModel:
+    pool = solve_pool(problem.on_sample(rows), Pool.of(rows, 2), _PILOT_TOL)
+    return pool.model(replace(problem, tol=_PILOT_TOL))
+
+
+def _power_of_two(value: float) -> float:
+    """Dividing by one changes no digit."""
+    if not math.isfinite(value):
+        raise ValueError("The spread of the targets or of the weights overflows. Scale them.")
+    return 2.0 ** math.floor(math.log2(value)) if value else 1.0
+
+
+def _in_units(problem: Problem, unit: float) -> Problem:
+    return replace(problem, C=problem.C / unit, tol=problem.tol / unit, total=problem.total / unit)
