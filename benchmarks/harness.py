@@ -44,6 +44,13 @@ def peers(*names: str) -> dict[str, Callable[..., Any]]:
     return found
 
 
+def twins(estimator: str) -> dict[str, Callable[..., Any]]:
+    """The CPU's peers that have an estimator of this name."""
+    modules = {n: import_module(f"{_PEER_PACKAGES[n]}.svm") for n in default_peers("cpu")}
+    found = {name: getattr(module, estimator, None) for name, module in modules.items()}
+    return {name: partial(make, cache_size=4000) for name, make in found.items() if make}
+
+
 def default_peers(device: str) -> list[str]:
     if device == "cpu":
         return ["scikit-learn", "intelex"]

@@ -66,6 +66,13 @@ def _mnist(folder: Path, modulus: int) -> Problem:
     return _problem([X / scale, y % modulus, X_test / scale, y_test % modulus], C=10)
 
 
+def _california(folder: Path) -> Problem:
+    with np.load(folder / "california_housing.npz") as file:
+        order = np.random.default_rng(0).permutation(len(file["y"]))
+        X, y = file["X"][order], file["y"][order] / 1e5
+    return _problem([X[:20_000], y[:20_000], X[20_000:], y[20_000:]], StandardScaler())
+
+
 def _a9a(folder: Path) -> Problem:
     files = (folder / "files" / name for name in ("a9a.gz", "a9a.t.gz"))
     (X, y), (X_test, y_test) = (load_svmlight_file(file, n_features=123) for file in files)
@@ -88,6 +95,7 @@ PROBLEMS: dict[str, Callable[[Path], Problem]] = {
     "letter": _stored("letter", True, C=10),
     "usps": _stored("usps", C=128, gamma=1 / 64),
     "a9a": _a9a,
+    "california": _california,
     "reuters": _stored("reuters_moneyfx", C=1, gamma=1),
     "ijcnn1-linear": _stored("ijcnn1", C=1, kernel="linear"),
     "ijcnn1-poly": _stored("ijcnn1", C=1, kernel="poly"),

@@ -108,16 +108,23 @@ class Descent:
         active = self.steps.contenders(variables, centre - width, centre + width)
         if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
             return False
+        return self.run_part(gram, variables, active, max(tol, goal))
+
+    def run_part(
+        self, gram: Gram, variables: Variables, active: Array, tol: float, precise: bool = False
+    ) -> bool:
+        """`run` on the active rows, in float64 if `precise`. Says whether that moved any."""
         inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
-        part = variables.take(inside)
+        part, own = variables.take(inside), gram.take(inside)
         self._set_aside.append((variables.coef, outside))
-        self.run(gram.take(inside), part, max(tol, goal), outermost=False)
+        self.run(own.to_float64() if precise else own, part, tol, outermost=False)
         self._set_aside.pop()
         changes = part.coef - variables.coef[inside]
         if not len(moved := np.flatnonzero(changes)):
             return False
         variables.coef[inside], variables.residual[inside] = part.coef, part.residual
-        variables.residual[outside] -= gram.product(inside[moved], changes[moved], outside)
+        if len(outside):
+            variables.residual[outside] -= gram.product(inside[moved], changes[moved], outside)
         return True
 
 

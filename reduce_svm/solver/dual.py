@@ -113,9 +113,13 @@ def _solve(
     taken, rounding, attempt, status = 0, 0.0, 0, ""
     while not status:
         single, steps = gram.in_float32, _steps(gram, step)
+        polishing = single and attempt > 0 and tol < 2 * _FLOAT32_TOL
         limits = _limits(gram, variables, tol, attempt)
         descent = Descent(steps, *limits, deadline, cache_bytes, pulse)
-        if _gap(steps, variables) > tol:
+        if polishing:
+            # The last digits move few rows, and those were just rechecked.
+            descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
+        elif _gap(steps, variables) > tol:
             descent.run(gram, variables, max(tol / 2, _FLOAT32_TOL * single))
         taken, attempt = taken + steps.taken, attempt + 1
         unchecked |= steps.taken > 0
@@ -127,9 +131,7 @@ def _solve(
         rounding = max(rounding, error if single else math.inf)
         if _gap(steps, variables) <= tol and error <= max(_BORDER, tol) / 4:
             status = "converged"
-        elif single and (
-            descent.stalled or error > _BORDER / 4 or attempt == _ATTEMPTS or tol < 2 * _FLOAT32_TOL
-        ):
+        elif single and (descent.stalled or error > _BORDER / 4 or attempt == _ATTEMPTS):
             gram, attempt = gram.to_float64(), 0
             _fill_residuals(gram, variables, target, gram.device.arange(len(gram)))
         elif descent.stalled or attempt == _ATTEMPTS:
@@ -149,6 +151,11 @@ def _steps(gram: Gram, step: str) -> Steps:
 def _gap(steps: Steps, variables: Variables) -> float:
     top, bottom = steps.extremes(variables)
     return top - bottom
+
+
+def _borderline(steps: Steps, variables: Variables) -> Array:
+    top, bottom = steps.extremes(variables)
+    return steps.contenders(variables, min(top, bottom) - _BORDER, max(top, bottom) + _BORDER)
 
 
 def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple[float, float]:
@@ -174,9 +181,7 @@ def _recheck(
     gram: Gram, steps: Steps, variables: Variables, target: Array, unchecked: Array
 ) -> float:
     """Correct the borderline residuals from scratch in float64; return the largest correction."""
-    top, bottom = steps.extremes(variables)
-    low, high = min(top, bottom) - _BORDER, max(top, bottom) + _BORDER
-    rows = np.flatnonzero(steps.contenders(variables, low, high) & unchecked)
+    rows = np.flatnonzero(_borderline(steps, variables) & unchecked)
     support = np.flatnonzero(variables.coef)
     if not len(rows) or not len(support):
         return 0.0

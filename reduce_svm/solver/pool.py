@@ -157,9 +157,10 @@ class Pool:
         residual = np.where(member & intact, pool.residual, np.nan)
         return replace(pool, member=member, residual=residual, pairs=pairs)
 
-    def model(self, problem: Problem) -> PairwiseModel:
+    def model(self, problem: Problem, accuracy: float = 0) -> PairwiseModel:
+        """Its decisions err by less than half of `accuracy`, or of `tol` if that is more."""
         rows = np.flatnonzero(self.alpha.any(axis=1))
         support = self.block.take(rows)
         coef = self.alpha[rows] * pair_table(self.n_classes)[1][support.y]
-        precise = bool(self.pairs["rounding"].max() > problem.tol / 2)
+        precise = bool(self.pairs["rounding"].max() > max(problem.tol, accuracy) / 2)
         return PairwiseModel(problem.kernel, support, coef, self.pairs["bias"].copy(), precise)

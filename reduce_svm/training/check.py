@@ -15,7 +15,7 @@ from reduce_svm.solver.pool import Pool
 
 # Rows this close to the margin come along: the next solve may need them, and the solver rechecks
 # them in float64. The rest are safe by far more than any rounding.
-_SLACK = 0.2
+SLACK = 0.2
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class _Check:
 
 
 def check(
-    source: Source, pool: Pool, model: PairwiseModel, limit: int, slack: float = _SLACK
+    source: Source, pool: Pool, model: PairwiseModel, limit: int, slack: float = SLACK
 ) -> Found:
     """Rows at or inside a margin of a pair that lacks them. A rank above 0 is their y f(x)."""
     order = np.argsort(pool.block.keys)

@@ -7,7 +7,7 @@ import numpy as np
 from reduce_svm.selection.recovery import FirstStage, Found
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.training.check import check, kkt_gap
+from reduce_svm.training.check import SLACK, check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
 LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
@@ -89,8 +89,8 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     tol = max(problem.tol, LOOSE_TOL * rough)
     pool, round_ = solve("stage 2", pool=pool.unsolved_above(tol), tol=tol), 0
     while not (pool.pairs["stalled"].any() or (holds_everything(source, pool) and not rough)):
-        model, round_ = pool.model(problem), round_ + 1
-        run.offer(model, "none")
+        model, round_ = pool.model(problem, SLACK / 20), round_ + 1
+        run.offer(pool.model(problem), "none")
         what = f"The exact SVM has at least {pool.n_support:,} support vectors, and"
         require_pool(run, source, _ROOM * pool.n_support, what, 'use finish="budget"')
         with run.stage(f"check {round_}", source.n_rows) as counts:
