@@ -122,6 +122,8 @@ def settings_of(estimator: Any, task: Classification, given: bool = False) -> Se
         device=check_device(e.device),
         calibrate=bool(check_choice("calibrate", e.calibrate, (False, True))),
         solver=check_choice("solver", e.solver, ("smo", "isda")),
+        staged=e.finish in ("budget", "none")
+        or (e.selector, e.recovery, e.max_time) != (None,) * 3,
         task=task,
     )
     if given or type(task) is not Classification:

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.kernels.space import Points
 from reduce_svm.kernels.weights import SharedWeights
 from reduce_svm.runtime.simd import aligned_empty
@@ -56,13 +57,15 @@ def _add_sums(
             out[:, : len(targets)] += factors[rows].T @ values
         return
     skips = targets.space.local and len(targets) > 4 * targets.lanes
-    boxes = targets.boxes if skips else np.empty((0, 2, 0), dtype)
-    panels = sources.take(picks).panels if skips else np.empty(0, dtype)
+    boxes, panels, around = (np.empty((0,) * ndim, dtype) for ndim in (3, 1, 2))
+    if skips and m:
+        chosen = sources.take(picks)
+        boxes, panels, around = targets.boxes, chosen.panels, bounding_boxes(chosen.matrix, m)[0]
     # All the skipped terms together stay near the rounding of the largest one.
     reach = np.finfo(dtype).nmant - 3 + math.log2(max(1, m))
 
     def arguments() -> tuple[Any, ...]:
-        nearby = (boxes, panels, reach, np.arange(m), picks.copy() if skips else picks)
+        nearby = (boxes, panels, around, reach, np.arange(m), picks.copy() if skips else picks)
         return sources.rows, picks, weights, out, nearby
 
     _run(loops.sum_loop, targets, m, arguments)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.jit import hot, inline, summing
 from reduce_svm.runtime.simd import (
     accumulate,
     exp2,
@@ -32,7 +32,7 @@ from reduce_svm.runtime.simd import (
 Rows = tuple[Array, Array, Array, Array]
 Shape = tuple[int, bool, int, float, int, int]
 Workspace = tuple[Array, Array, Array, Array]
-Nearby = tuple[Array, Array, float, Array, Array]
+Nearby = tuple[Array, Array, Array, float, Array, Array]
 
 # Features arrive scaled by the root of gamma, so that these are the whole formulas.
 GAUSSIAN = 0  # 2^-|x - z|^2
@@ -189,14 +189,25 @@ def _kernel_values(shape: Shape, scratch: Array, s: int) -> Any:
     return power
 
 
+@summing
+def _boxes_apart(a: Array, b: Array) -> float:
+    total = zero = a.dtype.type(0)
+    for k in range(a.shape[1]):
+        gap = max(a[0, k] - b[1, k], b[0, k] - a[1, k], zero)
+        total += gap * gap
+    return total
+
+
 @inline
 def _keep_nearby(nearby: Nearby, number: int, picks: Array, scratch: Array) -> int:
     """List the picks within reach of a panel's bounding box, and count them.
 
-    `nearby` is (boxes, the picks' own panels, squared reach, their positions, their rows).
+    `nearby` is (boxes, the picks' own panels and box, squared reach, their positions, their rows).
     """
-    boxes, panels, reach, positions, rows = nearby
+    boxes, panels, around, reach, positions, rows = nearby
     width, d, count = lanes(scratch), boxes.shape[2], 0
+    if _boxes_apart(boxes[number], around) >= reach:
+        return 0
     for first in range(0, len(picks), width):
         distance = filled(scratch, 0)
         for k in range(d):
@@ -256,7 +267,7 @@ def sum_loop(
     one output, only its values are read. Without boxes, `nearby` lists all the picks.
     """
     factors, outputs, starts = weights
-    scratch, (boxes, _, _, positions, rows) = workspace[2], nearby
+    scratch, (boxes, _, _, _, positions, rows) = workspace[2], nearby
     for _ in range(tickets[1]):
         number = take_ticket(tickets)
         if number >= tickets[1]:

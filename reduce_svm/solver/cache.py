@@ -21,7 +21,7 @@ from reduce_svm.solver.gram import Gram
 
 _DEAR = 96  # multiply-adds a kernel value, from which keeping it pays
 _READ_COST = 25  # of a kept value, in multiply-adds
-_STRIP = 2048  # columns a ticket: their sums stay in the first-level cache
+STRIP = 2048  # columns a ticket: their sums stay in the first-level cache
 _RUN = 8
 
 
@@ -66,8 +66,8 @@ class CachedGram(Gram):
 def sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
     """weights @ matrix[rows] in float64, for rows that are whole vectors wide."""
     out = np.zeros(matrix.shape[1])
-    cost = _READ_COST * min(_STRIP, len(out)) * max(1, len(rows))
-    _run_loop(_sum_rows, -(-len(out) // _STRIP), cost, (matrix, rows, weights, out))
+    cost = _READ_COST * min(STRIP, len(out)) * max(1, len(rows))
+    _run_loop(sum_loop, -(-len(out) // STRIP), cost, (matrix, rows, weights, out))
     return out
 
 
@@ -93,13 +93,13 @@ def _gather(
 
 
 @hot
-def _sum_rows(matrix: Array, rows: Array, weights: Array, out: Array, tickets: Array) -> None:
+def sum_loop(matrix: Array, rows: Array, weights: Array, out: Array, tickets: Array) -> None:
     for _ in range(tickets[1]):
         number = take_ticket(tickets)
         if number >= tickets[1]:
             break
         for run in range(0, len(rows), _RUN):
-            for k in range(number * _STRIP, min((number + 1) * _STRIP, len(out)), lanes(matrix)):
+            for k in range(number * STRIP, min((number + 1) * STRIP, len(out)), lanes(matrix)):
                 total = filled(matrix, 0)
                 for s in range(run, min(run + _RUN, len(rows))):
                     total += load(matrix, item(rows, s) * len(out) + k) * item(weights, s)

@@ -10,12 +10,15 @@ from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.growth import grow
+from reduce_svm.solver.neighbourhood import FEWEST_SCATTERED, with_neighbours
 from reduce_svm.solver.pulse import Pulse
 from reduce_svm.solver.steps import Steps, Variables
 
 _SMALLEST_SET, _LARGEST_SET = 256, 1024
 _LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block of threads, can hold
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
+_LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _SHRINK_BELOW = 0.7  # of the rows
 _SETTLED_GAP = 0.3  # from here on, rows far from the margin rarely come back
 
@@ -54,10 +57,14 @@ class Descent:
         size = _SMALLEST_SET if dear else _LARGEST_SET
         working, square = gram.index[:0], None
         best, steps_at_best, rounds = math.inf, steps.taken, 0
+        scattered = 0  # how many of a set's rows come from anywhere, if the others are neighbours
+        if steps.grows_sets and (most_rows := self._rows_to_grow(gram, variables)):
+            steps.taken += grow(gram, variables, tol, self.rounding, most_rows)
         while True:
             check_stop()
             whole = square is not None or n <= size
-            survey = steps.survey(variables, working, 0 if whole else size)
+            previous = working[:0] if scattered else working
+            survey = steps.survey(variables, previous, 0 if whole else scattered or size)
             top, bottom, centre, norm, n_free, working = survey
             gap = top - bottom
             self.stalled |= steps.stuck
@@ -83,11 +90,24 @@ class Descent:
                     working, rounds = working[:0], 0
                     continue
                 gram = CachedGram(gram) if dear and square_bytes(gram) <= self.cache_bytes else gram
-            tile = gram.square(working)
-            changed, changes = steps.optimise(tile, working, variables, 0.9 * tol, 0.1, 20 * size)
+            crowded = n_free > size and gram.points.space.kernel.name == "rbf" and not dear
+            if crowded and scattered:
+                working, scattered = with_neighbours(gram, steps, variables, survey, size)
+            else:
+                scattered = FEWEST_SCATTERED * crowded
+            tile, limits = gram.square(working), (0.9 * tol, 0.02 if crowded else 0.1, 20 * size)
+            changed, changes = steps.optimise(tile, working, variables, *limits)
             variables.residual[:] -= gram.product(changed, changes)
             size = min(max(_SMALLEST_SET, 5 * len(changed) // 2), _LARGEST_SET) if dear else size
             rounds += 1
+
+    def _rows_to_grow(self, gram: Gram, variables: Variables) -> int:
+        """The most that a growing set may hold, or 0 if other sets would do better."""
+        n, most = len(gram), min(len(gram), _LARGEST_WHOLE)
+        if n <= _SMALLEST_SET or n > (_LARGEST_DEAR_GROWTH if is_dear(gram) else most):
+            return 0
+        fits = n <= _LARGEST_WHOLE or square_bytes(gram) * most / n <= self.cache_bytes
+        return most * (fits and 4 * self.steps.survey(variables).n_free < most)
 
     def _shrink(
         self,

@@ -14,7 +14,7 @@ FLAT = 1e-12  # the least curvature of a step, as in LIBSVM
 
 
 @jit
-def _stripe_extremes(
+def stripe_extremes(
     coef: Array, residual: Array, lower: Array, upper: Array, barred: Array, stripes: int
 ) -> tuple[Array, Array]:
     """In each stripe of rows, the highest riser and the lowest faller: residuals, then rows.
@@ -67,7 +67,7 @@ def choose_working_set(
                 n_kept += 1
                 top = max(top, residual[i] if coef[i] < upper[i] else -np.inf)
                 bottom = min(bottom, residual[i] if coef[i] > lower[i] else np.inf)
-    values, rows = _stripe_extremes(coef, residual, lower, upper, taken, (size - n_kept) // 2)
+    values, rows = stripe_extremes(coef, residual, lower, upper, taken, (size - n_kept) // 2)
     chosen, count = np.empty(size, np.int64), 0
     for s in range(rows.shape[1]):
         top, bottom = max(top, values[0, s]), min(bottom, values[1, s])
@@ -128,7 +128,8 @@ def open_set(
     The vectors are the residuals, the diagonal, and barriers: against rising for each of two sides,
     then against falling. Unless `sided`, all variables are on the first side.
     """
-    q, padded = square.shape
+    q = len(rows)
+    padded = -(-q // lanes(square)) * lanes(square)
     memory = np.empty(6 * padded + lanes(square), square.dtype)
     skip = -np.intp(memory.ctypes.data) % 64 // memory.itemsize
     vectors, local = memory[skip : skip + 6 * padded].reshape(6, padded), np.empty((4, q))
@@ -176,16 +177,16 @@ def optimise(
     max_steps: int,
     sided: bool,
 ) -> tuple[Array, Array, int]:
-    """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose kernel tile is `square`.
+    """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose tile starts `square`.
 
     Stops at a gap of `tol`, or `reduction` times the gap on entry. Updates `coef`, and returns
     the rows that changed, their changes and the number of steps. If `sided`, positive and negative
     variables take turns, and a step stays among them.
     """
-    padded, width, barred = square.shape[1], lanes(square), barrier(square)
+    stride, width, barred = square.shape[1], lanes(square), barrier(square)
     local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, sided)
     value, low, high, r, diagonal = local[0], local[2], local[3], vectors[0], vectors[1]
-    goal = max(tol, reduction * gap)
+    goal, padded = max(tol, reduction * gap), len(r)
 
     steps, i, j, step, side, idle = 0, 0, 0, 0.0, 0, 0
     while steps < max_steps and gap > goal and idle <= sided:
@@ -193,7 +194,7 @@ def optimise(
         no_rise, no_fall = vectors[2 + side], vectors[4 + side]
         highest = filled(square, -barred)
         for k in range(0, padded, width):
-            change = load(square, i * padded + k) - load(square, j * padded + k)
+            change = load(square, i * stride + k) - load(square, j * stride + k)
             updated = load(r, k) - change * step
             store(r, k, updated)
             highest = maximum(highest, tagged(updated - load(no_rise, k), k))
@@ -202,7 +203,7 @@ def optimise(
         best = widest = filled(square, -barred)
         for k in range(0, padded, width):
             excess = maximum(item(r, i) - load(r, k) - load(no_fall, k), 0)
-            cross = load(square, i * padded + k)
+            cross = load(square, i * stride + k)
             curvature = maximum(item(diagonal, i) + load(diagonal, k) - 2 * cross, FLAT)
             best = maximum(best, tagged(excess * excess / curvature, k))
             widest = maximum(widest, tagged(excess, k))

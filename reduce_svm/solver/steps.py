@@ -41,6 +41,8 @@ class Steps(Protocol):
         current only after a `survey`.
     keeps_rows : bool
         Whether dear kernel values are worth keeping, and working sets worth trimming for them.
+    grows_sets : bool
+        Whether the compiled descent of `growth.py` takes these steps.
     shrink_period : int
         Rounds from one attempt at shrinking to the next.
     """
@@ -48,6 +50,7 @@ class Steps(Protocol):
     taken: int
     stuck: bool
     keeps_rows: bool
+    grows_sets: bool
     shrink_period: int
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
@@ -71,7 +74,7 @@ class HostSteps:
     sum_rows = staticmethod(cache.sum_rows)
 
     def __init__(self, step: str = "smo") -> None:
-        self._step = step
+        self._step, self.grows_sets = step, step == "smo"
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
         if size:

@@ -31,7 +31,7 @@ from reduce_svm.training.settings import Settings
 _KIND, _VERSION = "checkpoint", 1
 # These may change between a run and its resumption. All other settings decide the model.
 _UNKEYED = {"memory_limit", "max_time", "checkpoint", "n_jobs", "device", "seed_was_drawn"}
-_UNKEYED |= {"calibrate"}  # which starts from the finished model
+_UNKEYED |= {"calibrate", "staged"}  # which start from the finished model, or lead to the same
 _BLOCK_PARTS = ("X", "y", "weight", "rows", "target")  # the last is optional
 _POOL_PARTS = ("member", "alpha", "residual")
 _PAIR_PARTS = ("bias", "top", "bottom", "rounding", "steps", "pending", "stalled")

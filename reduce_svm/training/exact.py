@@ -4,13 +4,16 @@ from functools import partial
 
 import numpy as np
 
-from reduce_svm.selection.recovery import FirstStage, Found
+from reduce_svm.arrays import Array, value_cost
+from reduce_svm.dataset.block import Block
+from reduce_svm.selection.recovery import FirstStage, Found, search_wanted
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.training.check import SLACK, check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
 LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
+_SMALL_PAIR, _WIDE = 45_000, 100  # rows, and twice as many from this cost of a kernel value
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 
@@ -82,13 +85,11 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     """Check and refit until a check brings no row that moves the solution."""
     problem, capacity = source.problem, pool_capacity(run, source)
     solve = partial(run.solve, problem=problem, on_slice=run.checkpoint.save_pool)
-    # Where most rows are pooled a check is cheap, and worth making before the long last digits.
-    # A pool that has been through a check before will hardly grow.
-    checked = bool(pool.pairs["steps"].any() and not np.isnan(pool.residual[pool.member]).any())
-    rough = 2 * len(pool) > source.n_rows and not (checked or holds_everything(source, pool))
-    tol = max(problem.tol, LOOSE_TOL * rough)
-    pool, round_ = solve("stage 2", pool=pool.unsolved_above(tol), tol=tol), 0
-    while not (pool.pairs["stalled"].any() or (holds_everything(source, pool) and not rough)):
+    # The solver sets the other rows aside for less than it would cost to check them.
+    if 2 * pool.member.mean() * len(pool) > source.n_rows and source.n_rows <= capacity:
+        pool = pool if holds_everything(source, pool) else pool.with_rows(*_all_rows(run, source))
+    pool, round_ = solve("stage 2", pool=pool.unsolved_above(problem.tol), tol=problem.tol), 0
+    while not (pool.pairs["stalled"].any() or holds_everything(source, pool)):
         model, round_ = pool.model(problem, SLACK / 20), round_ + 1
         run.offer(pool.model(problem), "none")
         what = f"The exact SVM has at least {pool.n_support:,} support vectors, and"
@@ -98,7 +99,7 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
             counts.rows_out = len(found.block)
 
         before, kept = pool.pairs, pool.trimmed(capacity - len(found.block))
-        full, rough = len(kept) < len(pool), False
+        full = len(kept) < len(pool)
         pool = kept.with_rows(found.block, found.member).unsolved_above(problem.tol)
         if pool.pairs["pending"].any():
             pool = solve(f"refit {round_}", pool=pool, tol=problem.tol)
@@ -109,6 +110,28 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
             if full or kkt_gap(pool, found.cut) <= problem.tol:
                 return verdict_on(problem, pool, found.cut)
     return verdict_on(problem, pool, np.inf)
+
+
+def suits_one_stage(run: Run, source: Source) -> bool:
+    """Whether the pairs are so small that selecting rows would only cost time."""
+    most = _SMALL_PAIR * (2 if value_cost(source.sample.X) > _WIDE else 1)
+    return source.n_rows <= min(most * source.problem.n_classes / 2, pool_capacity(run, source))
+
+
+def whole_pool(run: Run, source: Source) -> Pool:
+    rows = source.sample if len(source.sample) == source.n_rows else _all_rows(run, source)[0]
+    return Pool.of(rows, source.problem.n_classes)
+
+
+def _all_rows(run: Run, source: Source) -> tuple[Block, Array]:
+    with run.stage("gather", source.n_rows):
+        wanted = partial(_in_all_pairs, source.problem.n_classes)
+        found = search_wanted(source, wanted, source.n_rows)
+    return found.block, found.member
+
+
+def _in_all_pairs(n_classes: int, block: Block) -> Array:
+    return np.ones((len(block), n_classes - 1), bool)
 
 
 def holds_everything(source: Source, pool: Pool) -> bool:

@@ -26,7 +26,10 @@ class KernelChoice(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's parameters of the same names; `memory_limit` is in bytes."""
+    """The estimator's parameters of the same names; `memory_limit` is in bytes.
+
+    `staged` says that the parameters ask for the stages, even where a single solve is faster.
+    """
 
     C: float
     kernel: str | Given
@@ -47,6 +50,7 @@ class Settings:
     n_jobs: int | None
     device: str
     calibrate: bool = False
+    staged: bool = True
     solver: str = "smo"
     task: Classification = _CLASSIFICATION
 

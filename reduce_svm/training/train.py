@@ -13,7 +13,7 @@ from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.model import PairwiseModel
-from reduce_svm.solver.pool import Pool, pool_order
+from reduce_svm.solver.pool import Pool, Problem, pool_order
 from reduce_svm.training import exact
 from reduce_svm.training.calibrate import calibrate
 from reduce_svm.training.checkpoint import Checkpoint
@@ -72,6 +72,11 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
     return Trained(model, outcome, report, statement.classes, data, recovered, calibration)
 
 
+def _solve_whole(run: Run, problem: Problem, pool: Pool) -> Outcome:
+    pool = run.solve("stage 1", problem, pool, problem.tol, run.checkpoint.save_pool)
+    return exact.verdict_on(problem, pool, np.inf)
+
+
 def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
     source, sizes = prepared.source, prepared.sizes
     finish, problem = run.settings.finish, source.problem
@@ -85,14 +90,16 @@ def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
         del resumed
     max_support = centre_count(run, source) if finish == "budget" else 0
 
+    if not run.settings.staged and sizes.cost is None and exact.suits_one_stage(run, source):
+        return _solve_whole(run, problem, exact.whole_pool(run, source))
+
     with run.stage("select", source.n_rows) as counts:
         selection = run.settings.selector.represent(source)
         counts.rows_out = size = len(selection.block)
     exact.require_pool(run, source, size, f"Stage 1 on {size:,} rows", "select fewer")
     pool = Pool.of(selection.block, problem.n_classes)
     if finish != "budget" and exact.holds_everything(source, pool):
-        pool = run.solve("stage 1", problem, pool, problem.tol, run.checkpoint.save_pool)
-        return exact.verdict_on(problem, pool, np.inf)
+        return _solve_whole(run, problem, pool)
     tol = max(problem.tol, exact.LOOSE_TOL)
     pool = run.solve("stage 1", problem.on_sample(pool.block), pool, tol)
     supports = (pool.alpha > 0)[np.argsort(pool_order(selection.block))]

@@ -23,6 +23,7 @@ def _whole_warps(threads: int) -> int:
 
 class CardSteps:
     keeps_rows = False  # cuBLAS computes them again in less time than SMO takes
+    grows_sets = False
     shrink_period = 4  # each attempt waits for a count
 
     def __init__(self, step: str = "smo") -> None:

@@ -19,6 +19,7 @@ FUNCTIONS = {
     "flatnonzero",
     "nonzero",
     "partition",
+    "argpartition",
     "concatenate",
     "ascontiguousarray",
     "where",

@@ -1,0 +1,142 @@
+"""A small problem's descent, in compiled code, on one working set that only grows.
+
+Each round adds the worst violators and keeps their rows of the kernel matrix. Most other rows are
+never computed, and none is computed twice.
+"""
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.kernels import loops
+from reduce_svm.kernels.cpu import empty_tile, tile_into
+from reduce_svm.runtime.jit import hot, jit
+from reduce_svm.runtime.simd import item, lanes
+from reduce_svm.runtime.threads import check_stop
+from reduce_svm.solver import cache, smo
+from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.steps import Variables
+
+_FEWEST_STRIPES, _GROWTH = 24, 6  # a round adds up to two rows a stripe: a third of the set
+_SHARED_TILE = 1.5e7  # multiply-adds from which a tile is worth other threads
+_SLICE_STEPS = 30_000
+
+
+def grow(gram: Gram, variables: Variables, tol: float, rounding: float, most_rows: int) -> int:
+    """Descend until the set is full, or the steps are many. Returns how many they were."""
+    points, dtype = gram.points, gram.points.space.dtype
+    rows, taken = np.empty(most_rows, np.int64), np.zeros(len(gram), np.uint8)
+    store, square = empty_tile(points, most_rows), np.empty((0, 0), dtype)
+    own_rows = 0 if points.space.kernel.given else _SHARED_TILE / (len(gram) * points.cost)
+    values = (points.shape, points.rows, points.workspace(), own_rows)
+    known = count = steps = 0
+    while True:
+        check_stop()
+        state = (rows, taken, store, square, known, count, steps)
+        square, known, count, steps = _rounds(*variables, *state, *values, tol, rounding)
+        if count == known:
+            return steps
+        tile_into(store, np.arange(known, count), points, points, rows[known:count])
+
+
+@jit
+def _rounds(
+    coef: Array,
+    residual: Array,
+    lower: Array,
+    upper: Array,
+    rows: Array,
+    taken: Array,
+    store: Array,
+    square: Array,
+    known: int,
+    count: int,
+    steps: int,
+    shape: loops.Shape,
+    points: loops.Rows,
+    workspace: loops.Workspace,
+    own_rows: float,
+    tol: float,
+    rounding: float,
+) -> tuple[Array, int, int, int]:
+    """`square` holds the first `known` of the `count` rows in the set.
+
+    Returns at the end, or for the caller to compute new rows that are more than `own_rows`.
+    """
+    sums = np.empty(store.shape[1])
+    tickets, places = np.empty(2, np.int64), np.arange(len(rows))
+    while True:
+        if count:
+            square = _extended(square, store, rows, known, count)
+            known, limits = count, (0.9 * tol, 0.05, 20 * count + 1000, False)
+            changed, changes, more = smo.optimise(
+                square, rows[:count], coef, residual, lower, upper, *limits
+            )
+            steps += more
+            if more == 0:
+                return square, known, count, steps
+            _subtract_rows(store, rows, changed, changes, sums, residual, tickets)
+        centre, norm, n_free = smo.free_summary(coef, residual, lower, upper)
+        top, bottom = smo.extremes(coef, residual, lower, upper)
+        if not top - bottom > max(tol, rounding * norm) or steps > _SLICE_STEPS:
+            return square, known, count, steps
+        centre = centre if n_free else (top + bottom) / 2
+        band = 0.02 * (top - bottom)
+        stripes = max(_FEWEST_STRIPES, count // _GROWTH)
+        values, picks = smo.stripe_extremes(coef, residual, lower, upper, taken, stripes)
+        for s in range(stripes):
+            rises, falls = (
+                values[0, s] >= min(top, centre + band),
+                values[1, s] <= max(bottom, centre - band),
+            )
+            for pick, violates in ((picks[0, s], rises), (picks[1, s], falls)):
+                if violates and pick >= 0 and not taken[pick]:
+                    if count == len(rows):
+                        return square, known, known, steps
+                    rows[count], taken[pick] = pick, 1
+                    count += 1
+        if count - known > own_rows:
+            return square, known, count, steps
+        tickets[0], tickets[1] = 0, store.shape[1] // lanes(store)
+        new = (rows[known:count], places[known:count])
+        if count > known:
+            loops.tile_loop(tickets, shape, points, workspace, points, *new, store)
+
+
+@jit
+def _extended(square: Array, store: Array, rows: Array, known: int, count: int) -> Array:
+    if count > len(square):
+        width = lanes(store)
+        size = -(-min(max(3 * count, 256), len(rows)) // width) * width
+        size += width * (size % 256 == 0)  # columns a power of two apart would share cache lines
+        larger = np.zeros((size, size), store.dtype)
+        for a in range(known):
+            for b in range(known):
+                larger[a, b] = square[a, b]
+        square = larger
+    for a in range(count):
+        for b in range(known if a < known else 0, count):
+            square[a, b] = item(store, a * store.shape[1] + rows[b])
+    return square
+
+
+@hot
+def _subtract_rows(
+    store: Array,
+    rows: Array,
+    changed: Array,
+    changes: Array,
+    sums: Array,
+    residual: Array,
+    tickets: Array,
+) -> None:
+    place = 0
+    for k in range(len(changed)):  # which come in the set's order
+        while rows[place] != changed[k]:
+            place += 1
+        changed[k] = place
+    for i in range(len(sums)):
+        sums[i] = 0
+    tickets[0], tickets[1] = 0, -(-len(sums) // cache.STRIP)
+    cache.sum_loop(store, changed, changes, sums, tickets)
+    for i in range(len(residual)):
+        residual[i] -= sums[i]
