@@ -12,7 +12,7 @@ import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -30,14 +30,13 @@ _NPY_VERSION = (2, 0)
 
 
 def write_archive(path: FilePath, kind: str, version: int, tree: Any) -> None:
-    """Store dicts, lists, scalars, NumPy arrays and CSR arrays. Tuples come back as lists."""
-    arrays: dict[str, Array] = {}
-    manifest = json.dumps({"kind": kind, "version": version, "tree": _encode(tree, arrays)})
+    """Store dicts, lists, scalars, NumPy arrays and CSR arrays.
+
+    Tuples come back as lists. So do generators, whose items are written one at a time.
+    """
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest)
-        for name, array in arrays.items():
-            with archive.open(name, "w", force_zip64=True) as member:
-                npy.write_array(member, array, _NPY_VERSION, allow_pickle=False)
+        manifest = {"kind": kind, "version": version, "tree": _encode(tree, archive)}
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
 
 
 def read_archive(path: FilePath, kind: str, newest_version: int) -> tuple[int, Any]:
@@ -133,27 +132,29 @@ class _Draft(io.FileIO):
             raise OSError(error.errno, error.strerror, self._path) from error
 
 
-def _encode(value: Any, arrays: dict[str, Array]) -> Any:
+def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
     match value:
         case np.bool_() | np.integer() | np.floating():
-            return _encode(float(value) if value.dtype.kind == "f" else value.item(), arrays)
+            return _encode(float(value) if value.dtype.kind == "f" else value.item(), archive)
         case float() if not math.isfinite(value):
             return {"float": str(value)}
         case None | int() | float() | str():
             return value
         case bytes():
             return {"bytes": value.hex()}
-        case list() | tuple():
-            return [_encode(item, arrays) for item in value]
+        case list() | tuple() | Generator():
+            return [_encode(item, archive) for item in value]
         case dict() if not any(isinstance(key, tuple) for key in value):
-            return {"dict": _encode(list(value.items()), arrays)}
+            return {"dict": _encode(list(value.items()), archive)}
         case np.ndarray() if not value.dtype.hasobject:
-            arrays[name := f"{len(arrays)}.npy"] = value
+            name = f"{len(archive.filelist)}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                npy.write_array(member, value, _NPY_VERSION, allow_pickle=False)
             return {"array": name}
         case np.ndarray() if all(isinstance(item, str) for item in value.flat):
             return {"text": [value.dtype.kind, value.shape, value.ravel().tolist()]}
         case sp.csr_array() | sp.csr_matrix():
-            return {"csr": _encode([value.shape, value.data, value.indices, value.indptr], arrays)}
+            return {"csr": _encode([value.shape, value.data, value.indices, value.indptr], archive)}
     raise TypeError(f"A {type(value).__name__} such as this cannot be stored: {value!r:.80}")
 
 

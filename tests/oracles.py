@@ -22,6 +22,8 @@ def kernel_matrix(A, B, name, gamma=1.0, degree=3, coef0=0.0):
     A, B = dense(A), dense(B)
     if name == "rbf":
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if name == "epanechnikov":
+        return np.maximum(0, 1 - gamma * cdist(A, B, "sqeuclidean"))
     if name == "linear":
         return A @ B.T
     if name == "poly":

@@ -9,6 +9,17 @@ import numpy as np
 from reduce_svm.arrays import Array
 
 
+def ordered_keys(values: Array) -> Array:
+    """Whole numbers that are ordered as the floats are."""
+    bits = np.abs(values, dtype=np.float64).view(np.int64)
+    return np.where(values < 0, -bits, bits)
+
+
+def values_of(keys: Array) -> Array:
+    """The inverse of `ordered_keys`."""
+    return np.sign(keys) * np.abs(keys).view(np.float64)
+
+
 @dataclass(frozen=True)
 class Histogram:
     """Exact up to `limit` distinct keys. Beyond, keys lose as few low bits as that takes.

@@ -63,6 +63,7 @@ def _add_sums(
         boxes, panels, around = targets.boxes, chosen.panels, bounding_boxes(chosen.matrix, m)[0]
     # All the skipped terms together stay near the rounding of the largest one.
     reach = np.finfo(dtype).nmant - 3 + math.log2(max(1, m))
+    reach = 1.0 if targets.space.kernel.compact else reach
 
     def arguments() -> tuple[Any, ...]:
         nearby = (boxes, panels, around, reach, np.arange(m), picks.copy() if skips else picks)

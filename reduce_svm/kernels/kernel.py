@@ -1,4 +1,4 @@
-"""The kernel functions, as LIBSVM defines them."""
+"""The kernel functions: LIBSVM's, as it defines them, and Epanechnikov's."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ _FORMS = {
     "linear": loops.POLYNOMIAL,
     "poly": loops.POLYNOMIAL,
     "sigmoid": loops.SIGMOID,
+    "epanechnikov": loops.EPANECHNIKOV,
     "closeness": loops.CLOSENESS,
     "given": -1,  # which never reaches the loops
 }
@@ -46,7 +47,16 @@ class Kernel:
 
     @property
     def uses_distance(self) -> bool:
-        return self.name in ("rbf", "closeness")
+        return self.decays or self.name == "closeness"
+
+    @property
+    def decays(self) -> bool:
+        return self.name == "rbf" or self.compact
+
+    @property
+    def compact(self) -> bool:
+        """Whether it is zero from a scaled distance of 1."""
+        return self.name == "epanechnikov"
 
     @property
     def definite(self) -> bool:

@@ -36,9 +36,10 @@ Nearby = tuple[Array, Array, Array, float, Array, Array]
 
 # Features arrive scaled by the root of gamma, so that these are the whole formulas.
 GAUSSIAN = 0  # 2^-|x - z|^2
-CLOSENESS = 1  # -|x - z|^2
-POLYNOMIAL = 2  # (x.z + coef0)^degree
-SIGMOID = 3  # tanh(x.z + coef0)
+EPANECHNIKOV = 1  # max(0, 1 - |x - z|^2)
+CLOSENESS = 2  # -|x - z|^2
+POLYNOMIAL = 3  # (x.z + coef0)^degree
+SIGMOID = 4  # tanh(x.z + coef0)
 
 BATCH = 48  # sources at a time: their values stay in the first-level cache
 _RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
@@ -174,6 +175,8 @@ def _kernel_values(shape: Shape, scratch: Array, s: int) -> Any:
     value = load(scratch, s * lanes(scratch))
     if form == GAUSSIAN:
         return exp2(value)
+    if form == EPANECHNIKOV:
+        return maximum(value + 1, 0)
     if form == CLOSENESS:
         return value
     value += coef0

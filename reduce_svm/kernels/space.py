@@ -22,7 +22,7 @@ _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too 
 _WIDE = 64  # features from which a dot product is faster than direct differences
 _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep their digits
 _CACHED_COLUMNS = 256  # vectors that about fill the first-level cache
-_FAR = 48  # scaled squared distance
+_FAR, _FAR_IF_COMPACT = 48, 4  # scaled squared distances
 _SORTED_ROWS = 1024
 _GIVEN_COST = 1000  # so that values which come through Python are kept
 
@@ -74,7 +74,7 @@ class Space:
         mean, square = totals[0] / n, totals[1] / n
         far = (2 * mean**2 > square) & kernel.uses_distance
         norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
-        cancels = kernel.name == "rbf" and not norm <= _MILD_NORM
+        cancels = kernel.decays and not norm <= _MILD_NORM
         on_card = allowed_device() == "cuda"
         sparse = (density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card) or (
             density < _NEVER_DENSE and sp.issparse(X)
@@ -124,7 +124,8 @@ class Space:
 
 def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
     steps = np.diff(to_dense(sample[np.random.default_rng(0).permutation(sample.shape[0])]), axis=0)
-    return bool(np.mean(kernel.scale**2 * squared_norms(steps) > _FAR) > 0.5)
+    far = _FAR_IF_COMPACT if kernel.compact else _FAR
+    return bool(np.mean(kernel.scale**2 * squared_norms(steps) > far) > 0.5)
 
 
 class Points:

@@ -52,15 +52,22 @@ def projected_model(first: PairwiseModel, rows: Block, count: int, seed: int) ->
 
 
 def spanning_rows(kernel: Kernel, X: Matrix, count: int, rng: np.random.Generator) -> Array:
-    """At most `count` positions, by randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber).
+    """At most `count` positions: the pivots of `pivoted_cholesky`."""
+    chosen, _ = pivoted_cholesky(Space.suited_to(kernel, X, np.float64).embed(X), count, rng)
+    return np.sort(chosen) if len(chosen) else np.arange(1)
+
+
+def pivoted_cholesky(
+    points: Points, count: int, rng: np.random.Generator, spanned: float = _SPANNED
+) -> tuple[Array, Array]:
+    """At most `count` pivots, and F with F'F near the kernel (Chen, Epperly, Tropp and Webber).
 
     A pivot is drawn in proportion to the part of its row that is not yet spanned. Pivots are
     proposed in batches and thinned by rejection, so that the work is matrix products.
     """
-    points = Space.suited_to(kernel, X, np.float64).embed(X)
     n, count = len(points), min(count, len(points))
-    left = _diagonal(points)
-    floor = _SPANNED * left.mean()
+    left = diagonal(points)
+    floor = spanned * left.mean()
     factor, chosen = np.empty((count, n)), np.empty(0, np.intp)
     while len(chosen) < count and (left > floor).any():
         check_stop()
@@ -75,11 +82,12 @@ def spanning_rows(kernel: Kernel, X: Matrix, count: int, rng: np.random.Generato
         chosen = np.append(chosen, proposed[kept])
         left[proposed] = rows[np.arange(len(proposed)), proposed]
         left -= np.einsum("ij,ij->j", new, new)
-    return np.sort(chosen) if len(chosen) else np.arange(1)
+    return chosen, factor[: len(chosen)]
 
 
-def _diagonal(points: Points) -> Array:
-    parts = (points.take(rows) for rows in np.array_split(np.arange(len(points)), 64) if len(rows))
+def diagonal(points: Points) -> Array:
+    n = len(points)
+    parts = map(points.take, np.array_split(np.arange(n), -(-n // _PROPOSALS)))
     return np.concatenate([tile(part, part).diagonal() for part in parts])
 
 

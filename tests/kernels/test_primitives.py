@@ -20,6 +20,7 @@ KERNELS = [
     ("poly", 0.7, 5, 1.0),
     ("poly", 0.7, 0, 0.0),
     ("sigmoid", 0.7, 3, -0.5),
+    ("epanechnikov", 0.5, 3, 0.0),
 ]
 # Features, share of nonzeros, container.
 LAYOUTS = {

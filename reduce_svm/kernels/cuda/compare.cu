@@ -4,7 +4,7 @@
 typedef long long Index;
 
 // As in loops.py. Features arrive scaled by the root of gamma.
-enum Form { GAUSSIAN, CLOSENESS, POLYNOMIAL, SIGMOID };
+enum Form { GAUSSIAN, EPANECHNIKOV, CLOSENESS, POLYNOMIAL, SIGMOID };
 // Where a pair's number comes from. GIVEN dot products were made by cuBLAS or by sparse.cu.
 enum Method { DIFFERENCES, DOTS, GIVEN };
 
@@ -122,4 +122,5 @@ __device__ __forceinline__ void compare(T (&v)[S][OWN], Index first_source, OPER
         2 * (v[s][t] - (x_half_norms[x_rows[target(t)]] + z_half_norms[z_rows[source(s)]]));
   }
   if (form == GAUSSIAN) EACH_VALUE v[s][t] = two_to(v[s][t]);
+  if (form == EPANECHNIKOV) EACH_VALUE v[s][t] = v[s][t] > -1 ? v[s][t] + 1 : T(0);
 }

@@ -15,6 +15,8 @@ from tests.gpu.emulation.programs import Kernel
 
 # NumPy's functions that are passed on to CuPy's of the same name, and the methods of its arrays.
 FUNCTIONS = {
+    "bincount",
+    "unique",
     "count_nonzero",
     "flatnonzero",
     "nonzero",

@@ -1,0 +1,94 @@
+"""The first pass: it checks every row, and finds their size and each column's spread."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.passes import NoRowsError, fold
+from reduce_svm.dataset.survey import checked_weights
+from reduce_svm.training.job import Job
+
+
+def weighted_rows(data: Dataset) -> Dataset:
+    """The rows of positive weight, each with its weight in float64."""
+    return data.map(_drop_weightless)
+
+
+def _drop_weightless(block: Block) -> Block:
+    block = replace(block, weight=checked_weights(block))
+    return block if block.weight.all() else block.take(np.flatnonzero(block.weight))
+
+
+def size_of(block: Block) -> Array:
+    """Its rows, and the bytes of its features in float64."""
+    X = block.X
+    return np.array([len(block), 16 * X.nnz + 8 * len(block) if sp.issparse(X) else 8 * X.size])
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of `weighted_rows`. `size` is as in `size_of`; `mean` and `variance` are each column's."""
+
+    size: Array
+    weight: float
+    squared_weight: float
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, job: Job, data: Dataset) -> "Moments":
+        try:
+            with job.stage("survey", data.n_rows or 0):
+                found = fold(job.engine, data, "survey", _of_block, _merge)
+        except NoRowsError:
+            raise ValueError("Every sample weight is zero.") from None
+        if not 0 < found.squared_weight < np.inf:
+            raise ValueError("The sample weights are too large or too small. Scale them.")
+        if not np.isfinite(found.variance).all():
+            raise ValueError("The features' variance overflows. Scale them.")
+        return found
+
+    @property
+    def effective_rows(self) -> float:
+        """Kish's: the number of equal weights that would give means as steady."""
+        return self.weight / self.squared_weight * self.weight
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _of_block(block: Block) -> Moments:
+    X, total = block.X, block.weight.sum()
+    shares = block.weight / total
+    if sp.issparse(X):
+        mean = shares @ X
+        stored = np.repeat(shares, np.diff(X.indptr))
+        squares, filled = (
+            np.bincount(X.indices, values, X.shape[1])
+            for values in (stored * (X.data - mean[X.indices]) ** 2, stored)
+        )
+        # Rounding must not leave a full column a share of zeros, far from its mean.
+        full = np.bincount(X.indices, minlength=X.shape[1]) == len(block)
+        variance = squares + np.where(full, 0, np.maximum(1 - filled, 0)) * mean**2
+    else:
+        deviations = np.subtract(X, X[0], dtype=np.float64)  # a constant column is exactly 0
+        offset = np.einsum("i,ij->j", shares, deviations)
+        deviations -= offset
+        mean, variance = X[0] + offset, np.einsum("i,ij,ij->j", shares, deviations, deviations)
+    return Moments(size_of(block), total, np.square(block.weight).sum(), mean, variance)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _merge(parts: Sequence[Moments]) -> Moments:
+    total, first = sum(part.weight for part in parts), parts[0].mean
+    mean = first + sum(part.weight / total * (part.mean - first) for part in parts)
+    return Moments(
+        np.sum([part.size for part in parts], axis=0),
+        total,
+        sum(part.squared_weight for part in parts),
+        mean,
+        np.sum([p.weight / total * (p.variance + (p.mean - mean) ** 2) for p in parts], axis=0),
+    )
