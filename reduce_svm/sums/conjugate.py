@@ -17,12 +17,14 @@ from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.primitives import kernel_sum
 from reduce_svm.kernels.space import Points, Space
+from reduce_svm.runtime.blas import serial_blas
+from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.centres import diagonal, pivoted_cholesky
 
 COLUMNS = 64  # right-hand sides at a time
 SPARE_VECTORS = 10 * COLUMNS  # held beside the preconditioner, to build it or to solve
-_TILE_ROWS = 128
-_ROUGH = 1e-5  # float32 serves if the noise is this many times a row's sum of rounding errors
+_TILE_ROWS = 192  # over all threads
+_ROUGH = 1e-6  # the noise, over the root of the rows, from which float32's rounding is lost in it
 _ROUGH_FALL = 3e-4  # of the residual, before float32's rounding would show in it
 _LARGEST_LOG10 = 100
 
@@ -60,7 +62,7 @@ class System:
             raise overflow_error(kernel)
         self._device = device_of(self.points)
         relative_noise = noise / (diagonal(self.points).max() * weights.max() or 1)
-        self._rough = relative_noise > _ROUGH * math.sqrt(len(weights)) / 10
+        self._rough = relative_noise > _ROUGH * math.sqrt(len(weights))
         self._precondition_with(rank, seed, spanned=min(max(1e-13, relative_noise / 1e3), 1e-4))
 
     def _precondition_with(self, rank: int, seed: int, spanned: float) -> None:
@@ -92,9 +94,14 @@ class System:
             picks = rows.start + device.arange(rows.stop - rows.start)
             sums[rows] = device.fetch(device.tile(points, points, picks)[:, :n] @ factors)
 
-        device.in_parts(n, max(_TILE_ROWS, device.TILE_VALUES // n), multiply)
+        if points.space.on_card:
+            device.in_parts(n, max(_TILE_ROWS, device.TILE_VALUES // n), multiply)
+        else:
+            step = -(-_TILE_ROWS // allowed_threads())
+            thread_map(multiply, (slice(at, min(at + step, n)) for at in range(0, n, step)))
         return self.roots * sums + self._noise * columns
 
+    @serial_blas()
     def solve(self, b: Array, goals: Array, max_iter: int) -> Solution:
         """Until each column's residual is within its goal, or stops falling, or steps run out.
 

@@ -51,7 +51,7 @@ class Groups:
 
     @classmethod
     def by_target(cls, engine: Engine, data: Dataset, most: int) -> Self:
-        """A group for each value of `weighted_rows`, or if those are too many, for each quantile."""
+        """A group for each value of `weighted_rows`, or of too many, for each quantile."""
         found = fold(engine, data, "groups", _tally_targets, Histogram.merge)
         starts = np.arange(len(found.keys))
         if len(starts) > most:

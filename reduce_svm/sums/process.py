@@ -36,7 +36,7 @@ _NOISE_SHARE = 0.01
 _ROW_COPIES = 5  # sorted, and in two precisions both scaled and in panels
 _SQUARES = 5  # matrices of the rank squared, while the preconditioner is inverted
 _LEAST_RANK, _FULL_RANK_ROWS = 64, 512
-_RANK_PER_ROOT = 6  # of the rows, so that the preconditioner costs as much as a few steps
+_RANK_PER_ROOT = 7  # of the rows, so that the preconditioner costs as much as a few steps
 
 
 class GaussianProcessRegressor(BlockRegressor, SumEstimator):

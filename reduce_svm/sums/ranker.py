@@ -42,7 +42,7 @@ class WMWRanker(BlockEstimator):
         Each value of `y` is a group, and outranks all lower ones. More values than this are cut
         into this many quantiles.
     preferences : list of (higher, lower) labels, optional
-        The pairs of groups to rank instead. Labels may be text; rows with other labels are left out.
+        The pairs of groups to rank instead. Labels may be text. Other labels' rows are left out.
     tol : float, default=1e-4
         The factor by which the gradient must fall.
     max_iter : int, default=1000

@@ -16,6 +16,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.histogram import Histogram
 from reduce_svm.dataset.passes import added, fold
+from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.threads import allowed_device, thread_map
 from reduce_svm.sums.erfc import SPACING, Slab, potentials_of
 
@@ -79,6 +80,7 @@ class RankingProblem:
         """In these the curvature is about 1, and a constant column keeps its zero."""
         return (self.variance > 0) / np.sqrt(_CURVATURE * variance + self.alpha / self.pairs)
 
+    @serial_blas()
     def _solve(self, sweep: Sweep, device: str) -> Ranking:
         """A column whose variance is that of a few outliers looks flat once those are in order.
 

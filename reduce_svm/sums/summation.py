@@ -99,7 +99,7 @@ def _sums(total: Total, X: Matrix) -> Array:
 
 
 def _paired(sources: Any, weights: Any) -> tuple[Dataset, tuple[int, ...]]:
-    """Also the shape of one source's weights. Several travel as one record, in the label's place."""
+    """Also the shape of one source's weights. Several travel as a record in the label's place."""
     if not (weights is None or is_dask_collection(weights)):
         weights = np.asarray(to_dense(weights) if sp.issparse(weights) else to_host(weights))
     if weights is None or weights.ndim < 2:

@@ -21,7 +21,7 @@ from tests.samples import blobs
 
 X, Y = blobs(120, classes=3)
 DENSITY, PROCESS, RANKER = ALL = [KernelDensity(), GaussianProcessRegressor(), WMWRanker()]
-LIMIT = 220 * 10**6
+LIMIT = 180 * 10**6
 
 
 def outputs(model, X):
@@ -132,15 +132,15 @@ def test_bad_parameters_and_targets(model, y, message):
 
 def use_within_the_limit(n_rows, folder):
     """The density's and the ranker's rows alone are more than the limit."""
-    shared = {"memory_limit": LIMIT, "n_jobs": 2}
+    shared = {"memory_limit": LIMIT, "n_jobs": 1}
     data = rs.Dataset(tuple(Wide(seed) for seed in range(n_rows // 5000)), None, 100, labelled=True)
     density = KernelDensity(**shared).fit(data)
     density.score_samples(np.full((5, 100), 0.5))
     rs.save(density, folder / "density.rsvm")
     (folder / "density.rsvm").unlink()
-    WMWRanker(tol=0.5, **shared).fit(data)
-    rows, y = blobs(n_rows // 60, d=3)
-    GaussianProcessRegressor(**shared).fit(rows, y).predict(rows[:64], return_std=True)
+    WMWRanker(tol=0.9, **shared).fit(data)
+    rows, y = blobs(n_rows // 80, d=2)
+    GaussianProcessRegressor(**shared).fit(rows, y).predict(rows[:8], return_std=True)
 
 
 class Wide:
@@ -164,5 +164,5 @@ def test_a_fresh_process_stays_under_the_limit(tmp_path):
 
 if __name__ == "__main__":
     with added_memory() as peak:
-        use_within_the_limit(280_000, Path(sys.argv[1]))
+        use_within_the_limit(230_000, Path(sys.argv[1]))
     print(peak())

@@ -96,7 +96,7 @@ def test_separable_rows():
 
 @pytest.mark.parametrize("against", [0, 1])
 def test_an_outlier_does_not_hide_its_column(against):
-    """The first outlier agrees with the other rows. The second may not, and then rules its column."""
+    """The first outlier agrees with the other rows. If the second does not, it rules its column."""
     y = (X @ [2, 1, 1, 0] + WEIGHT > 1).astype(int)
     model = WMWRanker().fit(np.vstack([X, 1e7 * np.eye(4)[:2]]), [*y, 1, 1 - against])
     expected = direct_optimum(X * [1, 1 - against, 1, 1], pairs_of(y, np.ones(300)))

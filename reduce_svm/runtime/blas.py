@@ -1,0 +1,37 @@
+"""Keeping BLAS to the calling thread, for work that brings its own threads.
+
+After each call OpenBLAS's threads spin for a while, on the very cores that the next loop needs.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from threadpoolctl import ThreadpoolController
+
+_lock, _limit = threading.Lock(), ExitStack()
+_inside: list[None] = []
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
+
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """The setting is the whole process's, so the last thread to leave restores it."""
+    with _lock:
+        if not _inside:
+            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+        _inside.append(None)
+    try:
+        yield
+    finally:
+        with _lock:
+            _inside.pop()
+            if not _inside:
+                _limit.close()
