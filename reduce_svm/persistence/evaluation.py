@@ -15,7 +15,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine, open_engine
-from reduce_svm.dataset.histogram import Histogram
+from reduce_svm.dataset.histogram import Histogram, ordered_keys
 from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
 from reduce_svm.dataset.unlabelled import labelled_rows, only_labelled
@@ -129,10 +129,9 @@ def _rankings(decisions: Array, codes: Array, weight: Array) -> list[Histogram]:
     rankings = []
     # With two classes, the one decision value is the second's.
     for code, values in enumerate(decisions.T, start=count == 1):
-        bits = np.abs(values, dtype=np.float64).view(np.int64)  # ordered as the floats are
         amounts = np.column_stack([codes != code, codes == code]) * weight[:, None]
         bins = max(_BINS // count, _FEWEST_BINS)
-        rankings.append(Histogram.of(np.where(values < 0, -bits, bits), amounts, bins))
+        rankings.append(Histogram.of(ordered_keys(values), amounts, bins))
     return rankings
 
 

@@ -6,6 +6,7 @@ Raykar, Duraiswami and Krishnapuram (2008). That is the hinge max(0, -z), blurre
 Cubic B-splines spread each row over four nodes of a grid of scores, and pairs of nodes stand in for
 pairs of rows. The splines blur too, so the nodes' Gaussian is narrower by their variance. Each
 erfc is then right to about 1e-6. Only nodes near a row exist, so any range of scores will do.
+A *key* is a node's number times the number of groups, plus a group.
 """
 
 import math
@@ -24,11 +25,12 @@ from reduce_svm.kernels.device import Device
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import allowed_device
 
-_NODES_A_DEVIATION = 24
+_NODES_A_DEVIATION = 20
 SPACING = math.pi / math.sqrt(3) / _NODES_A_DEVIATION  # the logistic distribution's deviation
 # A row at the fraction t of a cell has these weights on its nodes, by the powers of t.
 _SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
 _ALL_KEYS = 1 << 62
+_GROUPS_AT_ONCE = 8  # since well separated groups spread over many nodes
 
 
 def _blur() -> Array:
@@ -54,33 +56,33 @@ class Slab:
             self._X = X if self._device is cpu else _Entries.of(X, self._device)
 
     def _place(self, line: tuple[Array, float]) -> tuple[Array, Array, Array]:
-        """Some cells' nodes, on the host; each row's (cell, group) as one index; its fraction."""
+        """The four keys of some cells, on the host; each row's cell among them; its fraction."""
         position = self._X @ self._device.put(line[0]) + line[1]
         whole = np.floor(position)
-        first, last = int(whole.min()), int(whole.max())
-        if (last - first) * self._n_groups < 2 * len(whole):
-            cells, index = np.arange(first, last + 1), (whole - first).astype(np.int64)
+        own = whole.astype(np.int64) * self._n_groups + self._groups
+        first, last = int(own.min()), int(own.max())
+        if last - first < len(own):
+            cells, index = np.arange(first, last + 1), own - first
         else:
-            found, index = np.unique(whole, return_inverse=True)
-            cells = self._device.fetch(found).astype(np.int64)
-        nodes = cells + np.arange(-1, 3)[:, None]
-        return nodes, index * self._n_groups + self._groups, position - whole
+            found, index = np.unique(own, return_inverse=True)
+            cells = self._device.fetch(found)
+        return cells + self._n_groups * np.arange(-1, 3)[:, None], index, position - whole
 
     def masses(self, line: tuple[Array, float]) -> Histogram:
-        """Each group's weight at each node."""
-        nodes, index, t = self._place(line)
-        moments, term = np.empty((4, nodes.shape[1] * self._n_groups)), self._weights
+        """The weight at each key."""
+        keys, index, t = self._place(line)
+        moments, term = np.empty(keys.shape), self._weights
         for power in range(4):
             term = term * t if power else term
-            moments[power] = self._device.fetch(np.bincount(index, term, moments.shape[1]))
-        spread = np.einsum("np,pc->nc", _SPLINE, moments).reshape(-1, self._n_groups)
-        return Histogram.of(nodes.ravel(), spread, _ALL_KEYS)
+            moments[power] = self._device.fetch(np.bincount(index, term, keys.shape[1]))
+        used = np.flatnonzero(moments[0])
+        return Histogram.of(keys[:, used].ravel(), (_SPLINE @ moments[:, used]).ravel(), _ALL_KEYS)
 
     def gradient(self, line: tuple[Array, float], known: Array, potentials: Array) -> Array:
-        """Of the cost, by w and then by b, from the `potentials` of the nodes `known`."""
-        nodes, index, t = self._place(line)
-        near = potentials.take(np.searchsorted(known, nodes), axis=0, mode="clip").reshape(4, -1)
-        slope = np.einsum("np,nc->pc", _SPLINE[:, 1:] * (1, 2, 3), near)
+        """Of the cost, by w and then by b, from the `potentials` at the keys `known`."""
+        keys, index, t = self._place(line)
+        near = potentials.take(np.searchsorted(known, keys), mode="clip")
+        slope = (_SPLINE[:, 1:] * (1, 2, 3)).T @ near
         c0, c1, c2 = (self._device.put(coefficients).take(index) for coefficients in slope)
         slopes = ((c2 * t + c1) * t + c0) * self._weights
         return np.append(self._device.fetch(self._X.T @ slopes), float(slopes.sum()))
@@ -109,14 +111,26 @@ class _Entries:
 
 
 def potentials_of(masses: Histogram, graph: Array) -> Array:
-    """The cost, in nodes, of all the pairs of a row of weight 1 at each node and in each group."""
-    below, above = (np.einsum("ng,hg->nh", masses.totals, edges) for edges in (graph, graph.T))
-    gaps = np.diff(masses.keys)[:, None]
-    potentials = np.zeros(below.shape)
+    """The cost, in nodes, of all the pairs of a row of weight 1 at each of the keys."""
+    at, group = np.divmod(masses.keys, len(graph))
+    nodes, node = np.unique(at, return_inverse=True)
+    table = sp.csr_array((masses.totals, (node, group)), (len(nodes), len(graph)))
+    potentials = np.empty(len(node))
+    for first in range(0, len(graph), _GROUPS_AT_ONCE):
+        some = slice(first, first + _GROUPS_AT_ONCE)
+        found = _against(nodes, table @ graph[some].T, table @ graph[:, some])
+        own = np.flatnonzero((group >= first) & (group < some.stop))
+        potentials[own] = found[node[own], group[own] - first]
+    return potentials
+
+
+def _against(nodes: Array, below: Array, above: Array) -> Array:
+    """Potentials, from the weight that some groups outrank, and that outranks them, by node."""
+    gaps, potentials = np.diff(nodes)[:, None], np.zeros(below.shape)
     # The hinge: how far lower groups lie to the right of a node, and higher groups to its left.
     potentials[-2::-1] = np.cumsum(gaps[::-1] * np.cumsum(below[:0:-1], axis=0), axis=0)
     potentials[1:] += np.cumsum(gaps * np.cumsum(above[:-1], axis=0), axis=0)
-    _add_blur(masses.keys, np.ascontiguousarray(below + above), _BLUR, potentials)
+    _add_blur(nodes, np.ascontiguousarray(below + above), _BLUR, potentials)
     return potentials
 
 

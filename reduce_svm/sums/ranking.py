@@ -72,7 +72,7 @@ class RankingProblem:
         masses = sweep(methodcaller("masses", line), Histogram.merge)
         potentials = potentials_of(masses, self.graph.astype(float))
         pull = sweep(methodcaller("gradient", line, masses.keys, potentials), added)
-        cost = SPACING * (masses.totals * potentials).sum() + self.alpha * coef @ coef
+        cost = SPACING * masses.totals @ potentials + self.alpha * coef @ coef
         gradient = pull[:-1] - pull[-1] * self.mean + self.alpha * coef
         return cost / (2 * self.pairs), gradient / self.pairs
 

@@ -44,9 +44,9 @@ def direct_statistic(scores, pairs):
 @settings(max_examples=30)
 @given(st.integers(0, 1000), st.sampled_from([0, 1e-2, 1, 30, 1e6]), st.integers(2, 60))
 def test_the_sums_equal_those_over_every_pair(seed, scale, n):
-    coef, y = scale * np.random.default_rng(seed).normal(size=4), np.arange(n) % 3
-    pairs, slab = pairs_of(y, WEIGHT[:n]), Slab(Block(X[:n], y, WEIGHT[:n]), 3)
-    problem = RankingProblem(np.tri(3, k=-1), pairs.sum(), *np.ones((3, 4)), 1e-9, 1, 1)
+    coef, y = scale * np.random.default_rng(seed).normal(size=4), np.arange(n) % 11
+    pairs, slab = pairs_of(y, WEIGHT[:n]), Slab(Block(X[:n], y, WEIGHT[:n]), 11)
+    problem = RankingProblem(np.tri(11, k=-1), pairs.sum(), *np.ones((3, 4)), 1e-9, 1, 1)
     found = problem.cost(lambda each, _: each(slab), coef)
     for value, exact in zip(found, direct_cost(coef, X[:n], pairs, 1e-9), strict=True):
         np.testing.assert_allclose(value, exact, rtol=1e-9, atol=2e-6)
