@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--sets", nargs="+", default=_DENSITY_SETS, help="for the density")
     parser.add_argument("--kernels", nargs="+", default=["gaussian", "epanechnikov"])
-    parser.add_argument("--scored-rows", type=int, default=10_000)
+    parser.add_argument("--scored-rows", type=int, default=5000)
     parser.add_argument("--process-rows", type=int, default=20_000)
     parser.add_argument("--no-peer", action="store_true", help="for the process, which needs 10 GB")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
