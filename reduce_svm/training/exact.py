@@ -17,7 +17,7 @@ _SMALL_PAIR, _WIDE = 45_000, 100  # rows, and twice as many from this cost of a 
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 
-_STALLED = (
+STALLED = (
     "the solver stalled before reaching tol. The problem is badly scaled: standardise the "
     "features, or lower C, gamma, the degree or the largest weights."
 )
@@ -77,7 +77,7 @@ def finish_none(run: Run, source: Source, pool: Pool) -> Outcome:
     problem = source.problem
     pool = run.solve("stage 2", problem, pool, problem.tol, run.checkpoint.save_pool)
     stalled = bool(pool.pairs["stalled"].any())
-    note = _STALLED if stalled else 'finish="none" does not check the rows that were left out.'
+    note = STALLED if stalled else 'finish="none" does not check the rows that were left out.'
     return Outcome(pool.model(problem), "none", note=note, trouble=stalled)
 
 
@@ -142,7 +142,7 @@ def verdict_on(problem: Problem, pool: Pool, cut: float) -> Outcome:
     """What may be claimed of a solved pool, if no row outside has y f(x) below `cut`."""
     model, gap = pool.model(problem), kkt_gap(pool, cut)
     if pool.pairs["stalled"].any():
-        return Outcome(model, "exact", note=_STALLED, trouble=True)
+        return Outcome(model, "exact", note=STALLED, trouble=True)
     if gap > problem.tol:
         note = "more rows lie on the margin than memory_limit can hold, so the proof is incomplete."
         return Outcome(model, "exact", gap, note=note, trouble=True)

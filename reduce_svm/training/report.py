@@ -23,7 +23,7 @@ class Report:
     n_passes : int
         Times that the data was read.
     note : str
-        Why the model is not exact.
+        Why the model is not exact, or what was proved where that is no KKT gap.
     held_out : dict or None
         After a budget fit: the number of `rows` that no model had seen, and each model's
         weighted score on them, which `measure` names.
@@ -58,6 +58,8 @@ class Report:
     def verdict(self) -> str:
         if not self.exact:
             return f"Not exact: {self.note}"
+        if self.note:
+            return f"Exact: {self.note}"
         return (
             f"Exact: the KKT gap over all {self.n_rows:,} rows is {self.kkt_gap:.2g}, "
             f"within tol={self.tol:g}."

@@ -1,0 +1,60 @@
+"""The fit that the sphere machines and the mixture share."""
+
+import warnings
+from typing import Any, Protocol, Self
+
+from sklearn.exceptions import ConvergenceWarning
+
+from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.survey import SamplePlan
+from reduce_svm.estimators.features import remember_features
+from reduce_svm.estimators.pairwise import PairwiseClassifier
+from reduce_svm.estimators.parameters import check_class_weight, check_real, kernel_of
+from reduce_svm.monitor.watch import watched
+from reduce_svm.solver.pool import Problem
+from reduce_svm.training.device import choose_device
+from reduce_svm.training.job import Job
+from reduce_svm.training.run import Outcome
+
+
+class Trainer(Protocol):
+    """A machine's own parameters, checked."""
+
+    @property
+    def tol(self) -> float: ...
+
+    def sample_plan(self, job: Job, data: Dataset) -> SamplePlan: ...
+
+    def train(self, job: Job, classes: Classes, problem: Problem) -> Outcome: ...
+
+
+class Machine(PairwiseClassifier):
+    C: float
+    class_weight: Any
+    verbose: bool
+
+    def _trainer(self) -> Trainer:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        C, kernel = check_real("C", self.C, "a positive, finite number"), kernel_of(self)
+        class_weight, trainer = check_class_weight(self.class_weight), self._trainer()
+        self._check_decision_parameters()
+        data = self._labelled(X, y, sample_weight)
+        with watched(self, self.verbose) as conclude, self._job() as job:
+            data = job.numeric(data)
+            found = job.survey(data, trainer.sample_plan(job, data))
+            classes = Classes.of(data, found, class_weight)
+            choose_device(job.engine, self.device, int(classes.counts.sum()), classes.sample.X)
+            problem = Problem(kernel.resolved(found), C, trainer.tol, len(classes.labels))
+            outcome = trainer.train(job, classes, problem)
+            report = outcome.report(job, data, trainer.tol)
+            conclude(report)
+        remember_features(self, data)
+        self.classes_, self.class_weight_ = classes.labels, classes.weight
+        self._model, self.report_ = outcome.model, report
+        if outcome.trouble:
+            warnings.warn(report.verdict, ConvergenceWarning, stacklevel=2)
+        return self

@@ -1,0 +1,1 @@
+"""The core vector, ball vector and enclosing sphere machines."""
