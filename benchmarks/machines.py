@@ -6,9 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.preprocessing import MinMaxScaler
 
 import reduce_svm as rs
 from benchmarks.harness import print_header, print_row, timed, use_native_blas
@@ -31,17 +29,14 @@ _KDD_POINTS = 0.1  # of test accuracy, between the sphere machine and the exact 
 
 
 def kdd(folder: Path) -> Problem:
-    """Normal against attack. Text columns are one-hot, and all are scaled to [0, 1]."""
+    """Normal against attack, with the defaults of `TableEncoder` and of the classifiers."""
     train, test = (
         pd.read_csv(folder / "files" / f"kddcup.{name}.gz", header=None)
         for name in ("data_10_percent", "corrected")
     )
     y, y_test = ((table.pop(41) != "normal.").to_numpy() for table in (train, test))
-    train = pd.get_dummies(train)
-    test = pd.get_dummies(test).reindex(columns=train.columns, fill_value=0)
-    X, X_test = (np.ascontiguousarray(table.to_numpy(np.float32)) for table in (train, test))
-    scaler = MinMaxScaler(copy=False).fit(X)
-    return Problem(scaler.transform(X), y, scaler.transform(X_test), y_test, {"C": 10})
+    encoder = rs.TableEncoder().fit(train)
+    return Problem(encoder.transform(train), y, encoder.transform(test), y_test, {})
 
 
 SETS: dict[str, Callable[[Path], Problem]] = {"kdd": kdd, **PROBLEMS}

@@ -22,7 +22,7 @@ from reduce_svm.solver.steps import HostSteps, Variables
 _FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 5e-8, 2e-16  # of a margin, for each unit of |coef|
 _FLOAT32_GAP = 1e-4  # the tightest that is sought in float32
 _PATIENCE, _LITTLE_PATIENCE = 30_000_000, 3_000_000  # steps
-_WALKERS, _WALK_STEPS = 256, 20_000  # rows from each end, and steps on one tile
+_WALKERS, _WALK_STEPS = 256, 20_000  # rows of each class, and steps on one tile
 
 
 def _excess(eps: float) -> float:
@@ -128,7 +128,7 @@ class FixedSphere(Mover):
 
     def _working_set(self, core: Core, eps: float) -> Array:
         depth = np.where(core.coef > 0, core.margin, -np.inf)
-        return np.union1d(_largest(self.shortfall(core, eps)), _largest(depth))
+        return np.union1d(_largest(core, self.shortfall(core, eps)), _largest(core, depth))
 
     def _walk(
         self, square: Array, alpha: Array, g: Array, allowance: Array, W: float
@@ -145,7 +145,7 @@ class Ball(FixedSphere):
         self.height = height
 
     def _working_set(self, core: Core, eps: float) -> Array:
-        return np.sort(_largest(self.shortfall(core, eps)))
+        return np.sort(_largest(core, self.shortfall(core, eps)))
 
     def _walk(
         self, square: Array, alpha: Array, g: Array, allowance: Array, W: float
@@ -156,8 +156,13 @@ class Ball(FixedSphere):
         return steps, kept, gained
 
 
-def _largest(values: Array) -> Array:
-    return np.argpartition(values, max(0, len(values) - _WALKERS))[-_WALKERS:]
+def _largest(core: Core, values: Array) -> Array:
+    """From each class, since a step towards one class pushes the whole other one outwards."""
+    chosen = []
+    for rows in map(np.flatnonzero, (core.gram.sign > 0, core.gram.sign < 0)):
+        spare = max(0, len(rows) - _WALKERS)
+        chosen.append(rows[np.argpartition(values[rows], spare)[spare:]] if spare else rows)
+    return np.concatenate(chosen)
 
 
 def mover_for(method: str, rule: str, tau: float) -> Mover:

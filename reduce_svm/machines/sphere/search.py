@@ -14,6 +14,7 @@ from reduce_svm.solver.pulse import Pulse
 _FIRST_EPS = 0.1
 _FIRST_ROWS = 256  # of each class
 _BAND = 0.2  # rows this near to violating are held too, which spares most later searches
+_FALL = 8  # of W, after which the margins are computed afresh
 _BORDER = 0.02  # margins this near to the support vectors' are computed again in float64
 
 
@@ -54,6 +55,7 @@ class Enclosure:
         self.core = Core(rows, part, coef, part.times(coef))
         self._mover = mover_for(method.name, method.stopping, self.core.margin[first])
         self.core.rescale()
+        self._fresh_W = self.core.W
 
     @property
     def lowest(self) -> float:
@@ -75,16 +77,25 @@ class Enclosure:
 
     def _settle(self, eps: float) -> None:
         while not self.stalled and self._violated(eps):
-            if not self._mover.move(self.core, eps, self._pulse):
+            sound = self._mover.move(self.core, eps, self._pulse)
+            if sound and self._fresh_W > _FALL * self.core.W:
+                sound = self._refresh()
+            if not sound:
                 self._go_to_float64()
+
+    def _refresh(self) -> bool:
+        """Margins are g / W, so the rounding of earlier moves grows as W falls."""
+        core = self.core
+        core.margin = core.gram.times(core.coef)
+        sound, self._fresh_W = core.rescale(), core.W
+        return sound
 
     def _go_to_float64(self) -> None:
         self.stalled = not self._gram.in_float32
         if not self.stalled:
-            core, self._gram, self.rounding = self.core, self._gram.to_float64(), math.inf
-            core.gram = self._gram.take(core.rows)
-            core.margin = core.gram.times(core.coef)
-            self.stalled = not core.rescale()
+            self._gram, self.rounding = self._gram.to_float64(), math.inf
+            self.core.gram = self._gram.take(self.core.rows)
+            self.stalled = not self._refresh()
 
     def _draw(self, count: int) -> Array:
         """The next rows of each class, so that a small class is searched as closely as a large."""
