@@ -30,7 +30,7 @@ class Trainer(Protocol):
 
 
 class Machine(PairwiseClassifier):
-    C: float
+    C = 1.0
     class_weight: Any
     verbose: bool
 

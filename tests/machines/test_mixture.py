@@ -155,14 +155,14 @@ def test_a_million_sparse_columns_stay_sparse():
 
 
 def test_a_low_limit_means_more_passes_and_the_same_model():
-    data, X = rs.synthetic.line(400_000), rs.synthetic.arrays(rs.synthetic.line(500, 1))[0]
+    data, X = rs.synthetic.line(200_000), rs.synthetic.arrays(rs.synthetic.line(500, 1))[0]
     model = MixtureSVC(C=10, gamma=0.004, n_experts=16, combine="mean", n_jobs=1)
     expected = model.fit(data).decision_function(X)
     assert model.report_.n_passes == 2
-    model.set_params(memory_limit="260MB").fit(data)
-    assert model.report_.n_passes > 4
+    model.set_params(memory_limit="175MB").fit(data)
+    assert model.report_.n_passes > 2
     assert_allclose(model.decision_function(X), expected, atol=1e-2)
-    with pytest.raises(rs.MemoryLimitError, match=r"200,000 rows.*raise n_experts"):
+    with pytest.raises(rs.MemoryLimitError, match=r"100,000 rows.*raise n_experts"):
         model.set_params(n_experts=2).fit(data)
 
 

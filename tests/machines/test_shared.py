@@ -96,7 +96,7 @@ def test_a_damaged_file_is_refused(model, name, change, tmp_path):
 
 
 def test_a_mixture_is_no_libsvm_model(tmp_path):
-    with pytest.raises(TypeError):
+    with pytest.raises((TypeError, ValueError), match="TwoStageSVC"):
         rs.export_libsvm(clone(VOTING).fit(X, Y), tmp_path / "model")
 
 

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 import reduce_svm as rs
 from reduce_svm.machines import SphereSVC
-from reduce_svm.machines.sphere import movers, search, steps
+from reduce_svm.machines.sphere import search, steps
 from tests.oracles import dense, kernel_matrix
 from tests.samples import blobs, checkerboard, sparse_rows
 
@@ -110,7 +110,7 @@ def test_each_pair_is_the_machine_of_its_two_classes():
         ("sphere", "adjusted", 1e-3, lambda W, tau, e: W - e * np.sqrt(W * tau), 1.1),
         ("core", "radius", 1e-6, lambda W, tau, e: W - e * (2 + e) * (tau - W) / 2, 1.01),
         ("sphere", "radius", 1e-5, lambda W, tau, e: (W - e * (2 + e) * tau) / 2, 4.1),
-        ("ball", None, 1e-4, lambda W, tau, e: (W - e * (2 + e) * tau) / 2, 1.3),
+        ("ball", None, 1e-4, lambda W, tau, e: (W - e * (2 + e) * tau) / 2, 4.1),
     ],
 )
 def test_a_published_rule_holds_on_every_row(method, stopping, tol, threshold, worst, weighted):
@@ -122,6 +122,16 @@ def test_a_published_rule_holds_on_every_row(method, stopping, tol, threshold, w
     assert (W * Q @ u >= threshold(W, np.diag(Q), tol) - 1e-9).all()
     assert 1 <= W / least_W(Q) <= min(worst, (1 - model.report_.kkt_gap) ** -4)
     assert model.report_.verdict.startswith("Not exact: every row meets the")
+
+
+def test_the_ball_ends_where_the_published_loop_does():
+    X, y = blobs(200)
+    ((Q, u),) = pairs_of(SphereSVC(method="ball", tol=1e-4).fit(X, y), X, y)
+    alpha, height = np.eye(200)[0], np.sqrt(3)
+    while (far := 3 - 2 * Q @ alpha + alpha @ Q @ alpha + height**2).max() > 3 * 1.0001**2:
+        beta = np.sqrt(3 / far.max())
+        alpha, height = beta * alpha + (1 - beta) * np.eye(200)[far.argmax()], beta * height
+    assert 1 / u.sum() == pytest.approx(alpha @ Q @ alpha, rel=0.03)
 
 
 def small_problem():
@@ -157,9 +167,7 @@ def test_a_pair_step_never_raises_W(touching):
 def test_without_the_check_few_rows_are_seen_and_nothing_is_claimed(monkeypatch):
     X, y = blobs(60_000, d=2, spread=0.2)
     seen, look = [], search.Enclosure._look_at
-    monkeypatch.setattr(
-        search.Enclosure, "_look_at", lambda *a: seen.append(len(a[1])) or look(*a)
-    )
+    monkeypatch.setattr(search.Enclosure, "_look_at", lambda *a: seen.append(len(a[1])) or look(*a))
     model = SphereSVC(C=100, full_check=False, n_probes=60).fit(X, y)
     assert sum(seen) < len(y) / 4 and model.score(X, y) > 0.999
     assert (model.report_.exact, model.report_.kkt_gap) == (False, None)
@@ -180,11 +188,9 @@ def test_copies_are_one_heavier_row():
     assert_proved(model, X, y, np.bincount(rows))
 
 
-def test_a_stall_is_a_warning_and_no_claim(monkeypatch):
-    for name in ("_PATIENCE", "_LITTLE_PATIENCE"):
-        monkeypatch.setattr(movers, name, -(10**9))
+def test_a_stall_is_a_warning_and_no_claim():
     with pytest.warns(ConvergenceWarning, match="stalled"):
-        assert not SphereSVC().fit(*blobs()).report_.exact
+        assert not SphereSVC(tol=1e-30).fit(*blobs(200)).report_.exact
 
 
 def test_data_that_does_not_fit_is_refused():

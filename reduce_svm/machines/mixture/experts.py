@@ -1,5 +1,6 @@
 """Training the experts side by side, as many at a time as memory holds."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,6 +18,7 @@ from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.training.job import Job
 
 _UNEVEN = 1.3  # a part's rows against the mean, with room for chance
+_PART_COPIES = 3  # in pieces, joined, and freed memory that the allocator keeps
 _MODEL_COPIES = 5  # as solved, joined, sorted, scaled and as weights
 
 
@@ -47,25 +49,31 @@ class School:
         copies = _MODEL_COPIES * self.job.engine.n_processes
         return copies * (model.support.nbytes + 2 * model.coef.nbytes)
 
+    def _wave_bytes(self, n_parts: int) -> float:
+        """All the parts wait in memory, and one for each thread is with the solver."""
+        memory, sample, n_rows = self.job.memory, self.classes.sample, self.classes.counts.sum()
+        row = sample.nbytes / len(sample)
+        solving = min(n_parts, memory.slots) * memory.pool_row_bytes(row, self.problem.n_classes)
+        waiting = max(0, n_parts - memory.slots) * _PART_COPIES * memory.copies * row
+        return min(n_rows, _UNEVEN * n_rows / self.n_experts) * (solving + waiting)
+
     def experts(self, name: str, assign: Callable[[Block], Array]) -> list[PairwiseModel]:
-        job, sample, n_rows = self.job, self.classes.sample, int(self.classes.counts.sum())
-        row_bytes = job.memory.pool_row_bytes(sample.nbytes / len(sample), self.problem.n_classes)
-        part_bytes = min(n_rows, _UNEVEN * n_rows / self.n_experts) * row_bytes
+        memory, n_rows = self.job.memory, int(self.classes.counts.sum())
         experts: list[PairwiseModel] = []
-        what, remedy = f"An expert on {n_rows // self.n_experts:,} rows", "raise n_experts"
-        with job.stage(name, n_rows) as counts:
-            while True:
+        held, what = self.held_bytes, f"An expert on {n_rows // self.n_experts:,} rows"
+        memory.require_solver(held + self._wave_bytes(1), what, "raise n_experts")
+        with self.job.stage(name, n_rows) as counts:
+            while left := self.n_experts - len(experts):
+                room = memory.solver_bytes - held
+                size = max(1, bisect_right(range(1, left + 1), room, key=self._wave_bytes))
+                spare = memory.spare_bytes(held + self._wave_bytes(size))
+                experts += self._wave(assign, range(len(experts), len(experts) + size), spare)
                 held = self.held_bytes + sum(map(self.model_bytes, experts))
-                left = self.n_experts - len(experts)
-                job.memory.require_solver(held + part_bytes * bool(left), what, remedy)
-                if not left:
-                    return experts
-                room = job.memory.solver_bytes - held
-                wave = range(len(experts), len(experts) + min(left, int(room / part_bytes)))
-                experts += self._wave(assign, wave, room - len(wave) * part_bytes)
                 counts.n_support = sum(len(expert.support) for expert in experts)
                 what = f"A mixture with at least {counts.n_support:,} support vectors"
-                remedy = 'use TwoStageSVC(finish="budget")'
+                needed = held + self._wave_bytes(min(1, left - size))
+                memory.require_solver(needed, what, 'use TwoStageSVC(finish="budget")')
+        return experts
 
     def _wave(
         self, assign: Callable[[Block], Array], wave: range, spare_bytes: float
@@ -74,7 +82,7 @@ class School:
         self.job.count_pass()
         split = partial(_split, assign, self.withheld, wave)
         parts = fold(engine, self.classes.data, "parts", split, _join)
-        cache = min(spare_bytes, 1 << 30) / min(len(wave), engine.slots)
+        cache = spare_bytes / min(len(wave), engine.slots)
         train = partial(_train, self.problem, self.abstain, cache)
         groups = [parts] if engine.is_local else [[part] for part in parts]
         done = engine.call_each("expert", thread_map, [(train, group) for group in groups])

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.stored import Stored
 
@@ -45,6 +46,7 @@ class Gate:
         output[-1] = 1 / n_experts
         return cls(columns, centre, 1 / spread if 0 < spread < np.inf else 1.0, hidden, output)
 
+    @serial_blas()
     def __call__(self, X: Matrix) -> Array:
         """Shape (n, experts)."""
         return self._units(self._inputs(X)) @ self.output[:-1] + self.output[-1]
@@ -59,7 +61,9 @@ class Gate:
     def _units(self, inputs: Matrix) -> Array:
         # The centre goes into the bias, which leaves sparse rows sparse.
         weights = self.scale * self.hidden[:-1]
-        return np.tanh(inputs @ weights + (self.hidden[-1] - self.centre @ weights))
+        sums = inputs @ weights
+        sums += self.hidden[-1] - self.centre @ weights
+        return np.tanh(sums, out=sums)
 
     def gradient(self, inputs: Matrix, margins: Array, weight: Array) -> tuple[Array, Array]:
         """Of the weighted sum of (y f - 1)^2, by `hidden` and by `output`.
@@ -75,6 +79,7 @@ class Gate:
         by_input = self.scale * (inputs.T @ by_unit - np.outer(self.centre, by_bias))
         return np.vstack([by_input, by_bias]), np.vstack([units.T @ by_share, by_share.sum(axis=0)])
 
+    @serial_blas()
     def trained(self, X: Matrix, margins: Array, weight: Array, seed: int) -> Self:
         """Adam from this gate, on batches that are drawn by weight."""
         gate = replace(self, hidden=self.hidden.copy(), output=self.output.copy())

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.machines.sphere import steps as S
 from reduce_svm.machines.sphere.core import Core
 from reduce_svm.machines.sphere.steps import move_ball, shift_weight, touch_sphere
 from reduce_svm.runtime.simd import aligned_empty
@@ -21,7 +20,7 @@ from reduce_svm.solver.steps import HostSteps, Variables
 
 _FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 5e-8, 2e-16  # of a margin, for each unit of |coef|
 _FLOAT32_GAP = 1e-4  # the tightest that is sought in float32
-_PATIENCE, _LITTLE_PATIENCE = 30_000_000, 3_000_000  # steps
+_PATIENCE, _LITTLE_PATIENCE = 20_000_000, 3_000_000  # steps
 _WALKERS, _WALK_STEPS = 256, 20_000  # rows of each class, and steps on one tile
 
 
@@ -60,14 +59,14 @@ class _SphereSteps(HostSteps):
         residual[: len(rows)] = start - (top - gap / 2)  # near zero, they keep their digits
         unused[: len(rows)][before > 0] = 0
         goal = max(tol, reduction * gap)
-        self.taken += shift_weight(square, after, residual, unused, goal, most, S.RELAXATION)
+        self.taken += shift_weight(square, after, residual, unused, goal, most)
         changed = np.flatnonzero(after != before)
         variables.coef[rows], self.stuck = after, not len(changed)
         return rows[changed], (after - before)[changed]
 
 
 class Sphere(Mover):
-    """Pair steps that each minimise W, under the rule "norm" or "adjusted"."""
+    """Pair steps that lower W, towards its least."""
 
     steps: type[HostSteps] = _SphereSteps
 
@@ -79,6 +78,7 @@ class Sphere(Mover):
             return (1 - eps) ** 2
         if self.rule == "adjusted":
             return 1 - eps * np.sqrt(tau / W)
+        # The core set's radius. That of a single row, which is zero, would leave no tolerance.
         return 1 - _excess(eps) * np.maximum(tau - W, W) / (2 * W)
 
     def move(self, core: Core, eps: float, pulse: Pulse) -> bool:

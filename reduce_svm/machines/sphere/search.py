@@ -112,25 +112,28 @@ class Enclosure:
         """
         count, seen = self._method.n_probes, np.zeros(len(self._gram), bool)
         seen[self.core.rows] = True
-        found, wanted = [], max(count, 2 * len(self.core.rows))
+        found: list[Array] = []
+        margins, wanted = [], max(count, 2 * len(self.core.rows))
         while True:
             rows = self._draw(count)
             rows = rows[~seen[rows]]
             seen[rows] = True
-            *near, violators = self._look_at(rows, eps)
+            near, margin, violators = self._look_at(rows, eps)
             if not (violators or found):
                 return False
             found.append(near)
-            wanted -= len(near[0])
+            margins.append(margin)
+            wanted -= len(near)
             if wanted <= 0 or violators * self._method.n_probes < count:
-                self._admit(*map(np.concatenate, zip(*found, strict=True)), eps)
+                self._admit(np.concatenate(found), np.concatenate(margins), eps)
                 return True
             count *= 2
 
     def _scan(self, eps: float) -> bool:
         """The full check: whether any row outside the core is a violator."""
-        *near, violators = self._look_at(np.delete(np.arange(len(self._gram)), self.core.rows), eps)
-        self._admit(*near, eps)
+        outside = np.delete(np.arange(len(self._gram)), self.core.rows)
+        near, margin, violators = self._look_at(outside, eps)
+        self._admit(near, margin, eps)
         return violators > 0
 
     def _look_at(self, rows: Array, eps: float) -> tuple[Array, Array, int]:

@@ -7,7 +7,7 @@ from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.simd import filled, lanes, largest_tag, load, maximum, store, tagged
 
 _FLAT = 1e-12
-RELAXATION = 1.0
+_RELAXATION = 1.5  # a step this much longer than the best still lowers W, and fewer are needed
 
 
 @hot
@@ -18,7 +18,7 @@ def _bend(square: Array, u: int, v: int) -> float:
 
 @hot
 def shift_weight(
-    square: Array, alpha: Array, residual: Array, unused: Array, goal: float, most: int, eta: float
+    square: Array, alpha: Array, residual: Array, unused: Array, goal: float, most: int
 ) -> int:
     """Move weight from the deepest support vector u to the farthest row v (Strack and Kecman).
 
@@ -40,7 +40,7 @@ def shift_weight(
         gap = np.float64(residual[v]) - residual[u]
         if max(u, v) >= len(alpha) or unused[u] or not gap > goal:
             return steps
-        beta = min(alpha[u], eta * gap / _bend(square, u, v))
+        beta = min(alpha[u], _RELAXATION * gap / _bend(square, u, v))
         alpha[u] -= beta
         alpha[v] += beta
         unused[u], unused[v] = 0 if alpha[u] else barred, 0

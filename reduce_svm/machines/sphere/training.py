@@ -90,7 +90,7 @@ class SphereTrainer:
         lowest = min(lowest, 1.0)
         proof = "that puts no bound on the squared-loss objective"
         if lowest > 0:
-            proof = f"the squared-loss objective is within {100 / lowest**2 - 100:.2g}% of its least"
+            proof = f"the squared-loss objective is at most {lowest**-2:.5g} times its least"
         note = f"every row meets {rule}; {proof}."
         gap = 1 - math.sqrt(max(lowest, 0))
         return replace(outcome, kkt_gap=gap, exact=method.stopping == "norm", note=note)
