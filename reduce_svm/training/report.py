@@ -15,7 +15,7 @@ class Report:
     ----------
     finish : {"exact", "budget", "sample", "none"}
         The finish that made the model. "sample" is the exact SVM of a random sample, which
-        `finish="auto"` keeps where it beats the budget model.
+        `finish="auto"` keeps where it beats the budget model. The other machines give their name.
     exact : bool
         Whether a pass over every row proved the model to be the SVM of all rows.
     kkt_gap : float or None

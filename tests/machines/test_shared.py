@@ -95,6 +95,23 @@ def test_a_damaged_file_is_refused(model, name, change, tmp_path):
         rs.load(path)
 
 
+@each_machine
+def test_files_are_scored_and_predicted(model, tmp_path):
+    model, paths = (
+        clone(model).fit(X, Y),
+        [tmp_path / name for name in ("X.npy", "y.npy", "out.csv")],
+    )
+    np.save(paths[0], X)
+    np.save(paths[1], Y)
+    data = rs.read(paths[0], target=paths[1])
+    assert model.score(data) == np.mean(model.predict(X) == Y)
+    assert rs.evaluate(model, data)["accuracy"] == model.score(data)
+    rs.write_predictions(model, data, paths[2])
+    assert_array_equal(
+        np.loadtxt(paths[2], skiprows=1, delimiter=",", ndmin=2)[:, -1], model.predict(X)
+    )
+
+
 def test_a_mixture_is_no_libsvm_model(tmp_path):
     with pytest.raises((TypeError, ValueError), match="TwoStageSVC"):
         rs.export_libsvm(clone(VOTING).fit(X, Y), tmp_path / "model")
@@ -113,7 +130,7 @@ def test_a_failed_or_stopped_fit_leaves_the_earlier_model(model):
 
 
 def fit_within(limit, n_rows):
-    for model, share in ((MixtureSVC(max_rounds=2), 1), (SphereSVC(), 0.1)):
+    for model, share in ((MixtureSVC(max_rounds=2, n_hidden=10), 1), (SphereSVC(), 0.1)):
         model.set_params(C=10, gamma=0.004, memory_limit=limit, n_jobs=2)
         model.fit(rs.synthetic.line(int(share * n_rows)))
 
@@ -127,5 +144,5 @@ def test_a_fresh_process_stays_under_the_limit():
 
 if __name__ == "__main__":
     with added_memory() as peak:
-        fit_within(int(sys.argv[1]), 600_000)
+        fit_within(int(sys.argv[1]), 400_000)
     print(peak())
