@@ -16,6 +16,7 @@ from reduce_svm.machines import MixtureSVC, SphereSVC
 # The first is the baseline.
 CONTENDERS: dict[str, Callable[..., Any]] = {
     "exact": partial(rs.TwoStageSVC, finish="exact"),
+    "isda": partial(rs.TwoStageSVC, finish="exact", solver="isda"),
     "sphere": SphereSVC,
     "sphere-unchecked": partial(SphereSVC, full_check=False),
     "core": partial(SphereSVC, method="core"),

@@ -1,4 +1,4 @@
-"""The fit that the sphere machines and the mixture share."""
+"""The fit that nu, the sphere machines and the mixture share."""
 
 import warnings
 from typing import Any, Protocol, Self

@@ -1,33 +1,31 @@
 """The nu-support vector classifier (Schoelkopf, Smola, Williamson and Bartlett, 2000)."""
 
 import math
-import warnings
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.survey import SamplePlan
-from reduce_svm.estimators.features import remember_features
-from reduce_svm.estimators.pairwise import PairwiseClassifier
-from reduce_svm.estimators.parameters import check_class_weight, check_real, kernel_of, refuse
+from reduce_svm.estimators.parameters import check_real, refuse
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.machines.hulls import nearest_points
-from reduce_svm.monitor.watch import watched
+from reduce_svm.machines.machine import Machine, Trainer
 from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.training.device import choose_device
 from reduce_svm.training.exact import verdict_on
+from reduce_svm.training.job import Job
 from reduce_svm.training.run import Outcome
 
+_MEASURED_ROWS = 64  # of each class, to tell a row's size
 _MEET = "two classes' reduced hulls meet, so that no margin parts them. Raise nu."
 
 
-class NuSVC(PairwiseClassifier):
+class NuSVC(Machine):
     """The nearest points of the classes' reduced convex hulls; a drop-in for scikit-learn's.
 
     It holds all rows in memory, and refuses more than `memory_limit` allows.
@@ -77,35 +75,32 @@ class NuSVC(PairwiseClassifier):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
+    def _trainer(self) -> Trainer:
         wanted = "a number above 0 and at most 1"
-        nu, tol = check_real("nu", self.nu, wanted), check_real("tol", self.tol)
-        if nu > 1:
-            raise refuse("nu", nu, wanted)
-        choice, class_weight = kernel_of(self), check_class_weight(self.class_weight)
-        self._check_decision_parameters()
-        data = self._labelled(X, y, sample_weight)
-        with watched(self, self.verbose) as conclude, self._job() as job:
-            data = job.numeric(data)
-            found = job.survey(data, SamplePlan(0, 0.0, 64, job.memory.sample_bytes))
-            classes, row = Classes.of(data, found, class_weight), found.sample
-            row_bytes = 2 * job.memory.pool_row_bytes(row.nbytes / len(row), len(classes.labels))
-            rows = job.gather(classes.data, row_bytes, "NuSVC", "use TwoStageSVC")
-            _require_feasible(nu, classes, rows)
-            choose_device(job.engine, self.device, len(rows), rows.X)
-            with job.stage("hulls", len(rows)) as counts:
-                cache = job.memory.spare_bytes(len(rows) * row_bytes)
-                arguments = (choice.resolved(found), rows, nu, tol, cache)
-                outcome = job.engine.call("hulls", _solve_pairs, *arguments)
-                counts.n_support = len(outcome.model.support)
-            conclude(report := outcome.report(job, data, tol))
-        remember_features(self, data)
-        self.classes_, self.class_weight_ = classes.labels, classes.weight
-        self._model, self.report_ = outcome.model, report
-        if outcome.trouble:
-            warnings.warn(report.verdict, ConvergenceWarning, stacklevel=2)
-        return self
+        if check_real("nu", self.nu, wanted) > 1:
+            raise refuse("nu", self.nu, wanted)
+        return _Hulls(float(self.nu), check_real("tol", self.tol))
+
+
+@dataclass(frozen=True)
+class _Hulls:
+    nu: float
+    tol: float
+
+    def sample_plan(self, job: Job, data: Dataset) -> SamplePlan:
+        return SamplePlan(0, 0.0, _MEASURED_ROWS, job.memory.sample_bytes)
+
+    def train(self, job: Job, classes: Classes, problem: Problem) -> Outcome:
+        row_bytes = classes.sample.nbytes / len(classes.sample)
+        row_bytes = 2 * job.memory.pool_row_bytes(row_bytes, problem.n_classes)
+        rows = job.gather(classes.data, row_bytes, "NuSVC", "use TwoStageSVC")
+        _require_feasible(self.nu, classes, rows)
+        with job.stage("hulls", len(rows)) as counts:
+            cache = job.memory.spare_bytes(len(rows) * row_bytes)
+            arguments = (problem.kernel, rows, self.nu, self.tol, cache)
+            outcome = job.engine.call("hulls", _solve_pairs, *arguments)
+            counts.n_support = len(outcome.model.support)
+        return outcome
 
 
 def _require_feasible(nu: float, classes: Classes, rows: Block) -> None:

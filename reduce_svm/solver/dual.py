@@ -145,7 +145,7 @@ def _solve(
 
 def _steps(gram: Gram, step: str) -> Steps:
     steps = CardSteps(step) if gram.points.space.on_card else HostSteps(step)
-    return SidedSteps(steps) if step == "sided" else steps  # type: ignore[return-value]
+    return SidedSteps(steps) if step == "sided" else steps
 
 
 def _gap(steps: Steps, variables: Variables) -> float:

@@ -21,7 +21,9 @@ def with_neighbours(
     scattered, centre, band = survey.working, survey.centre, 0.1 * (survey.top - survey.bottom)
     coef, residual, lower, upper = variables.take(scattered)
     violation = abs(residual - centre) * np.where(residual > centre, coef < upper, coef > lower)
-    closeness = gram.product(scattered[violation.argmax()[None]], gram.device.put(np.ones(1)))
+    closeness = gram.product(
+        scattered[violation == violation.max()][:1], gram.device.put(np.ones(1))
+    )
     closeness[scattered] = 0
     contending = steps.contenders(variables, centre - band, centre + band)
     near, room = np.flatnonzero(contending & (closeness > _TIED)), size - len(scattered)

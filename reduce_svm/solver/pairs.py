@@ -77,8 +77,11 @@ def _solve_rows(
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
     if len(rows) < len(gram) or gram.points.space.local:
         gram = gram.take(gram.device.put(rows))
-    target, start = targets[rows] if len(targets) else sign, (sign * alpha, residual)
-    return solve(gram, target, lower, upper, tol, *start, *limits, problem.total, problem.step)
+    target, options = (
+        targets[rows] if len(targets) else sign,
+        (*limits, problem.total, problem.step),
+    )
+    return solve(gram, target, lower, upper, tol, sign * alpha, residual, *options)
 
 
 def _solve_merged(

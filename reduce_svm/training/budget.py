@@ -61,7 +61,7 @@ def _outside_keys(seed: int, low: float, high: float, block: Block) -> Block:
 
 
 def _total_merit(merit: Merit, model: PairwiseModel, block: Block) -> float:
-    return block.weight @ merit(model, block)
+    return float(block.weight @ merit(model, block))
 
 
 def _heavier(factor: float, block: Block) -> Block:

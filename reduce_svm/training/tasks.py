@@ -51,10 +51,10 @@ class Statement:
         if not len(support.target) and self.unit == 1:
             return model
         rows, first, own = np.unique(support.rows, return_index=True, return_inverse=True)
-        coef = np.bincount(own, model.coef[:, 0], len(rows))
-        kept = np.flatnonzero(coef)
+        sums = np.bincount(own, model.coef[:, 0], len(rows))
+        kept = np.flatnonzero(sums)
         support = Block(support.take(first[kept]).X, np.zeros(len(kept), np.intp), rows=rows[kept])
-        coef, bias = self.unit * coef[kept, None], self.unit * model.bias
+        coef, bias = self.unit * sums[kept, None], self.unit * model.bias
         return replace(model, support=support, coef=coef, bias=bias)
 
 
