@@ -58,7 +58,7 @@ class Descent:
         working, square = gram.index[:0], None
         best, steps_at_best, rounds = math.inf, steps.taken, 0
         scattered = 0  # how many of a set's rows come from anywhere, if the others are neighbours
-        if steps.grows_sets and (most_rows := self._rows_to_grow(gram, variables)):
+        if steps.grows_sets and gram.bare and (most_rows := self._rows_to_grow(gram, variables)):
             steps.taken += grow(gram, variables, tol, self.rounding, most_rows)
         while True:
             check_stop()
@@ -90,7 +90,8 @@ class Descent:
                     working, rounds = working[:0], 0
                     continue
                 gram = CachedGram(gram) if dear and square_bytes(gram) <= self.cache_bytes else gram
-            crowded = n_free > size and gram.points.space.kernel.name == "rbf" and not dear
+            local = gram.bare and gram.points.space.kernel.name == "rbf"
+            crowded = n_free > size and local and not dear
             if crowded and scattered:
                 working, scattered = with_neighbours(gram, steps, variables, survey, size)
             else:

@@ -1,7 +1,7 @@
 """The kernel matrix of a problem's rows, as the solver sees it. It is never formed."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Gram:
     index: Array
     points: Points
     ceiling: float
+    bare: ClassVar[bool] = True  # whether its entries are the points' kernel values and no more
 
     @classmethod
     def of(cls, kernel: Kernel, X: Matrix) -> Self:

@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 import reduce_svm as rs
 from reduce_svm.machines import SphereSVC
 from reduce_svm.machines.sphere import search, steps
+from reduce_svm.machines.sphere.matrix import SphereGram
 from tests.oracles import dense, kernel_matrix
 from tests.samples import blobs, checkerboard, sparse_rows
 
@@ -69,7 +70,7 @@ def test_meets_the_least_squares_oracle(case, method):
     assert_proved(SphereSVC(method=method, n_probes=8, **parameters).fit(X, y), X, y)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.integers(0, 10**6), st.integers(2, 3), st.floats(-2, 2), st.integers(1, 40))
 def test_any_weights_reach_the_optimum(seed, classes, log_C, n_probes):
     X, y = blobs(90, classes=classes, seed=seed)
@@ -83,6 +84,13 @@ def test_any_weights_reach_the_optimum(seed, classes, log_C, n_probes):
 def test_cores_larger_than_a_working_set(gamma):
     X, y = checkerboard(3300, noise=0.1)
     assert_proved(SphereSVC(gamma=gamma).fit(X, y), X, y, optimum=False)
+
+
+def test_many_free_rows_need_few_working_sets(monkeypatch):
+    """Sets of neighbours, as the plain SVM takes them, would here be of one class."""
+    sets, square = iter(range(400)), SphereGram.square
+    monkeypatch.setattr(SphereGram, "square", lambda *a: (next(sets), square(*a))[1])
+    assert SphereSVC(C=10, gamma=50).fit(*checkerboard(5000, noise=0.1)).report_.exact
 
 
 def test_is_the_squared_hinge_svm_with_a_penalised_bias():

@@ -24,6 +24,7 @@ class SphereGram(Gram):
 
     sign: Array
     ridge: Array
+    bare = False
 
     @classmethod
     def over(cls, gram: Gram, sign: Array, ridge: Array) -> Self:
