@@ -1,5 +1,6 @@
 """Ranked groups of rows, and the Wilcoxon-Mann-Whitney statistic of scores over them."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,12 +27,13 @@ _TARGET_BINS, _SCORE_CELLS = 1 << 14, 1 << 19
 class Groups:
     """`graph[a, b]` is whether group a outranks group b.
 
-    If `named`, `labels` are the groups' labels. Otherwise they are each group's least target.
+    Without `cuts`, `labels` are the groups' labels. Otherwise they are each group's least target,
+    and a target's group is the number of cuts that it reaches.
     """
 
     labels: Array
     graph: Array
-    named: bool
+    cuts: Array | None
 
     @classmethod
     def preferring(cls, pairs: Any) -> Self:
@@ -42,12 +44,13 @@ class Groups:
             graph = np.zeros((len(labels), len(labels)), bool)
             graph[tuple(codes.reshape(-1, 2).T)] = True
             sound = table.ndim == 2 and len(labels) <= MOST_GROUPS and not (graph & graph.T).any()
+            sound &= all(isinstance(part, list | tuple) for part in (pairs, *pairs))
         except (TypeError, ValueError):
             sound = False
         if not sound:
-            wanted = f"(higher, lower) pairs of up to {MOST_GROUPS} labels, none in both orders"
-            raise refuse("preferences", pairs, wanted)
-        return cls(labels, graph, named=True)
+            wanted = f"a list of (higher, lower) pairs of up to {MOST_GROUPS} labels"
+            raise refuse("preferences", pairs, f"{wanted}, none in both orders")
+        return cls(labels, graph, cuts=None)
 
     @classmethod
     def by_target(cls, engine: Engine, data: Dataset, most: int) -> Self:
@@ -59,25 +62,38 @@ class Groups:
             middles = (np.cumsum(found.totals) - found.totals / 2) / found.totals.sum()
             quantiles = np.minimum((middles.round(12) * most).astype(int), most - 1)
             starts = np.flatnonzero(np.diff(quantiles, prepend=-1))
-        return cls(values_of(found.keys[starts]), np.tri(len(starts), k=-1, dtype=bool), False)
+        cuts = least = values_of(found.keys[starts])
+        if not found.lost_bits:
+            # Halfway from the value below, so that a target's rounding cannot change its group.
+            below = values_of(found.keys[starts - 1])
+            cuts = np.maximum(below / 2 + least / 2, np.nextafter(below, np.inf))
+        return cls(least, np.tri(len(starts), k=-1, dtype=bool), cuts[1:])
 
     def of(self, data: Dataset) -> Dataset:
         """The `weighted_rows` that are in a group, with its number as their `y`."""
         return data.map(self._encode)
 
     def _encode(self, block: Block) -> Block:
-        if not self.named:
-            return replace(block, y=np.searchsorted(self.labels[1:], _targets(block), "right"))
-        labels, positions = factorise(block)
+        if self.cuts is not None:
+            return replace(block, y=np.searchsorted(self.cuts, _targets(block), "right"))
+        if block.y.dtype.kind == "f":  # unlike classes, these may have fractions
+            labels, positions = np.unique(real_targets(block), return_inverse=True)
+        else:
+            labels, positions = factorise(block)
         number = {label: code for code, label in enumerate(self.labels.tolist())}
         codes = np.array([number.get(label, -1) for label in labels.tolist()])[positions]
         return replace(block, y=codes).take(np.flatnonzero(codes >= 0))
 
     def pair_weight(self, engine: Engine, grouped: Dataset) -> float:
         try:
-            return self._pairs(fold(engine, grouped, "groups", self._weigh, added))
+            weights = fold(engine, grouped, "groups", self._weigh, added)
         except NoRowsError:
             raise self._no_pairs() from None
+        pairs = self._pairs(weights)
+        if absent := self.labels[weights == 0].tolist():
+            message = f"No row of positive weight has the labels {absent} that preferences names."
+            warnings.warn(message, stacklevel=3)
+        return pairs
 
     def _weigh(self, block: Block) -> Array:
         return np.bincount(block.y, block.weight, len(self.labels))
@@ -88,7 +104,8 @@ class Groups:
         return pairs
 
     def _no_pairs(self) -> ValueError:
-        cause = "lacks the labels of every preference" if self.named else "has only one class"
+        named = self.cuts is None
+        cause = "lacks the labels of every preference" if named else "has only one class"
         return ValueError(f"There are no pairs to rank: among rows of positive weight, y {cause}.")
 
     def statistic(self, predict: Callable[[Block], Array], engine: Engine, data: Dataset) -> float:

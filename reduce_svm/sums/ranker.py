@@ -168,11 +168,12 @@ class WMWRanker(BlockEstimator):
         }
 
     def unpack(self, stored: Stored) -> None:
-        k, named = len(stored["labels"]), bool(stored["named"])
+        k, named = len(stored["labels"]), stored["cuts"] is None
         labels = stored["labels"] if named else stored.array("labels", (k,))
         require(k >= 2 and labels.ndim == 1, "it has no list of groups")
         require((labels[1:] > labels[:-1]).all(), "its groups are out of order")
-        self._model = Groups(labels, stored.array("graph", (k, k), "b"), named)
+        cuts = None if named else stored.array("cuts", (k - 1,))
+        self._model = Groups(labels, stored.array("graph", (k, k), "b"), cuts)
         self.coef_ = stored.array("coefficients", (self.n_features_in_,))
         self.intercept_ = stored.number("intercept")
         self.n_iter_, self.converged_, self.device_ = stored["convergence"]

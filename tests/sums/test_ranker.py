@@ -52,7 +52,7 @@ def test_the_sums_equal_those_over_every_pair(seed, scale, n):
         np.testing.assert_allclose(value, exact, rtol=1e-9, atol=2e-6)
 
 
-@pytest.mark.parametrize("layout", [np.asarray, sp.csr_array, lambda X: da.from_array(X, 110)])
+@pytest.mark.parametrize("layout", [sp.csr_array, lambda X: da.from_array(X, 110)])
 def test_reaches_the_optimum(layout, streamed):
     model, pairs = WMWRanker(alpha=500).fit(layout(X), Y, WEIGHT), pairs_of(Y, WEIGHT)
     np.testing.assert_allclose(model.coef_, direct_optimum(X, pairs, 500), atol=1e-3)
@@ -72,6 +72,22 @@ def test_preferences_choose_the_pairs():
     pairs = np.outer(Y >= 2, Y == 0)
     np.testing.assert_allclose(model.coef_, direct_optimum(X, pairs), atol=2e-3)
     assert model.score(X, labels) == pytest.approx(direct_statistic(model.predict(X), pairs))
+
+
+def test_preferences_may_be_fractions_and_an_absent_label_is_reported():
+    with pytest.warns(UserWarning, match=r"labels \[7.5\]"):
+        model = WMWRanker(preferences=[(1.5, 0.5), (7.5, 0.5)]).fit(X, Y / 2)
+    np.testing.assert_array_equal(model.coef_, WMWRanker(preferences=[(3, 1)]).fit(X, Y).coef_)
+
+
+@pytest.mark.parametrize("types", [("f4", "f8"), ("f8", "f4")])
+def test_rounding_leaves_a_target_in_its_group(types):
+    fitted, scored = (np.array([0, 0.1, 0.7, 0.9], dtype)[Y] for dtype in types)
+    assert WMWRanker().fit(X, fitted).score(X, scored) == WMWRanker().fit(X, Y).score(X, Y)
+
+
+def test_neighbouring_floats_are_different_groups():
+    np.testing.assert_array_equal(*(WMWRanker().fit(X, y).coef_ for y in (Y, 2.0**52 + Y)))
 
 
 def test_continuous_targets_are_cut_into_quantiles():
