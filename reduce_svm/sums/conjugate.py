@@ -5,6 +5,7 @@ Woodbury's identity (Diaz, Epperly, Frangella, Tropp and Webber, 2023).
 """
 
 import math
+from contextlib import nullcontext
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from reduce_svm.solver.centres import diagonal, pivoted_cholesky
 COLUMNS = 64  # right-hand sides at a time
 SPARE_VECTORS = 10 * COLUMNS  # held beside the preconditioner, to build it or to solve
 _TILE_ROWS = 192  # over all threads
+_THREADED_ROWS = 4096
 _ROUGH = 1e-6  # the noise, over the root of the rows, from which float32's rounding is lost in it
 _ROUGH_FALL = 3e-4  # of the residual, before float32's rounding would show in it
 _LARGEST_LOG10 = 100
@@ -66,9 +68,13 @@ class System:
         self._precondition_with(rank, seed, spanned=min(max(1e-13, relative_noise / 1e3), 1e-4))
 
     def _precondition_with(self, rank: int, seed: int, spanned: float) -> None:
-        _, factor = pivoted_cholesky(self.points, rank, np.random.default_rng(seed), spanned)
+        # Small steps crawl when BLAS's threads wait for a busy core.
+        with serial_blas() if len(self.points) < _THREADED_ROWS else nullcontext():
+            _, factor = pivoted_cholesky(self.points, rank, np.random.default_rng(seed), spanned)
         factor *= self.roots.T
-        values, vectors = eigh(factor @ factor.T, driver="evd", overwrite_a=True)
+        square = factor @ factor.T
+        with serial_blas():
+            values, vectors = eigh(square, driver="evd", overwrite_a=True)
         # A noise that is lost beside the largest value would leave the inverse indefinite.
         shift = max(self._noise, 1e-13 * values.max(initial=0))
         vectors /= np.sqrt(np.maximum(values, 0) + shift)

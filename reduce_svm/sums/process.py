@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
-from reduce_svm.arrays import Array
+from reduce_svm.arrays import Array, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
@@ -109,11 +109,8 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on any input whose rows fit in `memory_limit`. A weight divides a row's noise."""
-        choice, (tol, max_iter), seed = (
-            kernel_of(self),
-            self._stopping(),
-            seed_of(self.random_state),
-        )
+        choice, seed = kernel_of(self), seed_of(self.random_state)
+        tol, max_iter = self._stopping()
         if not Kernel(choice.kernel, coef0=choice.coef0).definite:
             raise ValueError(
                 "A Gaussian process needs a positive definite kernel: 'rbf', 'linear', or 'poly' "
@@ -151,8 +148,7 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         return self
 
     def _call(self, engine: Engine, posterior: Posterior, *call: Any) -> Any:
-        work = Terms(posterior.kernel, posterior.X, posterior.weights).row_work
-        work *= len(posterior.weights)
+        work = len(posterior.weights) ** 2 * value_cost(posterior.X)
         return engine.call("solve", where_it_pays, check_device(self.device), work, *call)
 
     def _adopt(
