@@ -51,7 +51,7 @@ def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
     start = time.monotonic()
     last, blocks = model_input(model, data)
     if not (is_classifier(last) or is_regressor(last)):
-        raise TypeError(f"A {type(last).__name__} has no labels to be scored against.")
+        raise TypeError(f"evaluate scores classifiers and regressors, not a {type(last).__name__}.")
     with open_engine(last.n_jobs) as engine:
         if is_regressor(last):
             scores = regression_scores(last.block_predictor(), engine, labelled_rows(blocks))

@@ -1,6 +1,7 @@
 """G(t) = sum over i of q[i] k(x[i], t), as in Srinivasan and Duraiswami's GPUML."""
 
 import math
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -103,7 +104,7 @@ def _paired(sources: Any, weights: Any) -> tuple[Dataset, tuple[int, ...]]:
     if not (weights is None or is_dask_collection(weights)):
         weights = np.asarray(to_dense(weights) if sp.issparse(weights) else to_host(weights))
     if weights is None or weights.ndim < 2:
-        return as_dataset(sources, None, weights), ()
+        return _as_dataset(sources, None, weights), ()
     if hasattr(weights, "to_dask_array"):
         weights = weights.to_dask_array(lengths=True)
     if weights.ndim > 2 or not weights.shape[1] or weights.dtype.kind not in "biuf":
@@ -116,12 +117,17 @@ def _paired(sources: Any, weights: Any) -> tuple[Dataset, tuple[int, ...]]:
         records = weights.rechunk({1: -1}).map_blocks(_records, drop_axis=1, meta=meta)
     else:
         records = _records(weights)
-    try:
-        data = as_dataset(sources, records)
-    except ValueError as error:
-        raise ValueError(str(error).replace(" y has", " weights has")) from None
+    data = _as_dataset(sources, records, None)
     row_bytes = max(data.row_bytes, _WEIGHT_BYTES * weights.shape[1])
     return replace(data, row_bytes=row_bytes), weights.shape[1:]
+
+
+def _as_dataset(sources: Any, records: Any, weights: Any) -> Dataset:
+    """With errors in the terms of `kernel_sum`."""
+    try:
+        return as_dataset(sources, records, weights)
+    except ValueError as error:
+        raise ValueError(re.sub(r"\by(?= has)|sample_weight", "weights", str(error))) from None
 
 
 def _records(weights: Array) -> Array:

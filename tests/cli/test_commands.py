@@ -260,7 +260,7 @@ def test_one_class(run):
     scaled = StandardScaler().fit_transform(X)
     expected = OneClassSVM(nu=0.2, tol=1e-7).fit(scaled).decision_function(scaled)
     assert_allclose(predictions(run, "o data.csv --decision").decision, expected, atol=1e-3)
-    assert "no labels to be scored" in run("evaluate o data.csv --target label", 1).err
+    assert "not a TwoStageOneClassSVM" in run("evaluate o data.csv --target label", 1).err
 
 
 def test_an_option_of_another_kind_of_model_is_refused(run):

@@ -12,7 +12,7 @@ from tests.sums.conftest import cramped, streamed  # noqa: F401
 from tests.sums.test_density import log_density
 from tests.sums.test_process import NEW, X, Y, assert_posterior
 
-WEIGHTS = np.random.default_rng(0).random((400, 2))
+WEIGHTS = np.random.default_rng(0).random((len(X), 2))
 
 
 @pytest.fixture

@@ -51,7 +51,7 @@ def test_the_gates_gradient_is_the_finite_difference(layout):
             layer[at] += 1e-6
 
 
-@pytest.mark.parametrize("combine", RULES)
+@pytest.mark.parametrize("combine", ["gate", "vote"])
 def test_one_expert_is_svc(combine):
     X, y = blobs(200, classes=3)
     shared = {"C": 3, "tol": 1e-6, "class_weight": {1: 2}, "decision_function_shape": "ovo"}

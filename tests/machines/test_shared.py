@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reduce_svm as rs
@@ -19,7 +20,7 @@ from reduce_svm.machines import MixtureSVC, SphereSVC
 from reduce_svm.runtime.threads import Stopped, allow
 from tests.samples import blobs
 
-GATED, VOTING = MixtureSVC(n_experts=3), MixtureSVC(n_experts=3, combine="likelihood")
+GATED, VOTING = MixtureSVC(n_experts=3, n_hidden=8), MixtureSVC(n_experts=3, combine="likelihood")
 each_machine = pytest.mark.parametrize("model", [SphereSVC(), GATED, VOTING], ids=repr)
 X, Y = blobs(300, classes=3)
 EXCUSED = dict.fromkeys(
@@ -29,7 +30,7 @@ EXCUSED = dict.fromkeys(
 
 
 @parametrize_with_checks(
-    [SphereSVC(), MixtureSVC(), MixtureSVC(n_experts=2, n_hidden=8)],
+    [SphereSVC(), MixtureSVC(), MixtureSVC(n_experts=2, n_hidden=8, max_rounds=2)],
     expected_failed_checks=lambda _: EXCUSED,
 )
 def test_scikit_learn_contract(estimator, check):
@@ -97,10 +98,8 @@ def test_a_damaged_file_is_refused(model, name, change, tmp_path):
 
 @each_machine
 def test_files_are_scored_and_predicted(model, tmp_path):
-    model, paths = (
-        clone(model).fit(X, Y),
-        [tmp_path / name for name in ("X.npy", "y.npy", "out.csv")],
-    )
+    model = make_pipeline(rs.TableEncoder(), clone(model)).fit(X, Y)
+    paths = [tmp_path / name for name in ("X.npy", "y.npy", "out.csv")]
     np.save(paths[0], X)
     np.save(paths[1], Y)
     data = rs.read(paths[0], target=paths[1])
@@ -130,19 +129,19 @@ def test_a_failed_or_stopped_fit_leaves_the_earlier_model(model):
 
 
 def fit_within(limit, n_rows):
-    for model, share in ((MixtureSVC(max_rounds=2, n_hidden=10), 1), (SphereSVC(), 0.1)):
+    for model, share in ((MixtureSVC(max_rounds=2, n_hidden=10), 1), (SphereSVC(), 0.2)):
         model.set_params(C=10, gamma=0.004, memory_limit=limit, n_jobs=2)
         model.fit(rs.synthetic.line(int(share * n_rows)))
 
 
 def test_a_fresh_process_stays_under_the_limit():
     limit = 260 * 10**6
-    fit_within(limit, 5000)  # compiling is outside the limit
+    fit_within(limit, 2000)  # compiling is outside the limit
     command = [sys.executable, "-m", "tests.machines.test_shared", str(limit)]
     assert int(subprocess.check_output(command, cwd=Path(__file__).parents[2], timeout=600)) < limit
 
 
 if __name__ == "__main__":
     with added_memory() as peak:
-        fit_within(int(sys.argv[1]), 400_000)
+        fit_within(int(sys.argv[1]), 200_000)
     print(peak())

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reduce_svm as rs
@@ -19,7 +18,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.sums import GaussianProcessRegressor, KernelDensity, WMWRanker
 from tests.samples import blobs
 
-X, Y = blobs(120, classes=3)
+X, Y = blobs(60, classes=3)
 DENSITY, PROCESS, RANKER = ALL = [KernelDensity(), GaussianProcessRegressor(), WMWRanker()]
 LIMIT = 180 * 10**6
 
@@ -29,14 +28,14 @@ def outputs(model, X):
 
 
 # A numeric gamma, since "scale" ignores the weights, as SVC's does.
-@parametrize_with_checks([DENSITY, GaussianProcessRegressor(gamma=0.1, tol=1e-10), RANKER])
+@parametrize_with_checks([DENSITY, GaussianProcessRegressor(gamma=0.1, tol=1e-10, rank=64), RANKER])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("model", [*ALL, WMWRanker(preferences=[(2, 0), (0, 1)])], ids=str)
 def test_round_trip(model, tmp_path):
-    pipeline = make_pipeline(StandardScaler(), clone(model)).fit(X, Y)
+    pipeline = make_pipeline(rs.TableEncoder(), clone(model)).fit(X, Y)
     rs.save(pipeline, tmp_path / "model.rsvm")
     loaded = rs.load(tmp_path / "model.rsvm")
     np.testing.assert_array_equal(outputs(loaded, X), outputs(pipeline, X))
@@ -54,17 +53,18 @@ def test_round_trip(model, tmp_path):
     [
         (DENSITY, {"parts": []}),
         (DENSITY, {"parts": [{"rows": X, "weights": np.ones(5)}]}),
-        (DENSITY, {"parts": [{"rows": X, "weights": -np.ones(120)}]}),
+        (DENSITY, {"parts": [{"rows": X, "weights": -np.ones(60)}]}),
         (DENSITY, {"kernel": "poly"}),
         (DENSITY, {"bandwidth": 0}),
         (PROCESS, {"X": X[:, :2].copy()}),
-        (PROCESS, {"weights": np.zeros(120)}),
+        (PROCESS, {"weights": np.zeros(60)}),
         (PROCESS, {"coefficients": np.ones(7)}),
         (PROCESS, {"noise": -1}),
         (PROCESS, {"rank": 0.5}),
         (RANKER, {"coefficients": np.full(4, np.nan)}),
         (RANKER, {"graph": np.ones((2, 2), bool)}),
         (RANKER, {"labels": np.zeros(3)}),
+        (RANKER, {"cuts": np.zeros(3)}),
     ],
 )
 def test_a_damaged_file_is_refused(model, damage, tmp_path):
@@ -90,9 +90,9 @@ def at_row_9(values, value):
     [
         ({"X": at_row_9(X, np.nan)}, "NaN in column 0, row 9"),
         ({"X": X * 1e200}, "variance overflows"),
-        ({"sample_weight": at_row_9(np.ones(120), -1)}, "not negative.*row 9"),
-        ({"sample_weight": np.zeros(120)}, "weight is zero"),
-        ({"sample_weight": np.full(120, 1e300)}, "too large"),
+        ({"sample_weight": at_row_9(np.ones(60), -1)}, "not negative.*row 9"),
+        ({"sample_weight": np.zeros(60)}, "weight is zero"),
+        ({"sample_weight": np.full(60, 1e300)}, "too large"),
     ],
 )
 def test_bad_data_leaves_the_earlier_model(model, change, message):
@@ -118,9 +118,10 @@ def test_bad_data_leaves_the_earlier_model(model, change, message):
         (WMWRanker(n_groups=1000), Y, "'n_groups'"),
         (WMWRanker(preferences=[(1, 2), (2, 1)]), Y, "'preferences'"),
         (WMWRanker(preferences=[1, 2]), Y, "'preferences'"),
+        (WMWRanker(preferences={(1, 0)}), Y, "a list of"),  # which could not be saved
         (WMWRanker(preferences=[]), Y, "'preferences'"),
         (WMWRanker(preferences=[("a", "b")]), Y, "lacks the labels"),
-        (RANKER, np.ones(120), "only one class"),
+        (RANKER, np.ones(60), "only one class"),
         (RANKER, Y.astype(str), "preferences="),
         (RANKER, at_row_9(Y, np.nan), "NaN, in row 9"),
     ],

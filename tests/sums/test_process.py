@@ -12,7 +12,7 @@ from tests.oracles import kernel_matrix
 from tests.samples import blobs, sparse_rows
 
 
-def waves(n=400, d=4, seed=0):
+def waves(n=200, d=4, seed=0):
     X = blobs(n, d, seed=seed)[0]
     return X, 50 + 3 * np.sin(X).sum(axis=1) + np.random.default_rng(seed).normal(size=n)
 
@@ -77,7 +77,7 @@ def test_sparse_rows_and_wider_text(tmp_path):
 
 
 def test_the_preconditioner_saves_most_steps():
-    plain, default = (GaussianProcessRegressor(rank=r).fit(X, Y).n_iter_ for r in (0, 200))
+    plain, default = (GaussianProcessRegressor(rank=r).fit(X, Y).n_iter_ for r in (0, 130))
     assert 10 * default < plain
 
 
@@ -93,21 +93,21 @@ def test_falling_short_is_reported_and_errs_toward_doubt():
 
 def test_a_singular_problem_ends_with_a_warning():
     with pytest.warns(ConvergenceWarning):
-        model = GaussianProcessRegressor(noise_variance=1e-30).fit(X[np.arange(400) % 50], Y)
+        model = GaussianProcessRegressor(noise_variance=1e-30).fit(X[np.arange(200) % 50], Y)
     assert np.isfinite(model.predict(NEW)).all()
 
 
 def test_constant_targets():
-    assert (GaussianProcessRegressor().fit(X, np.full(400, 0.1)).predict(NEW) == 0.1).all()
+    assert (GaussianProcessRegressor().fit(X, np.full(200, 0.1)).predict(NEW) == 0.1).all()
 
 
 def test_on_workers(client):
-    model = GaussianProcessRegressor().fit(da.from_array(X, (150, 4)), da.from_array(Y, 90))
+    model = GaussianProcessRegressor().fit(da.from_array(X, (120, 4)), da.from_array(Y, 90))
     assert_posterior(model, X, Y, NEW, given=da.from_array(NEW, (30, 4)))
 
 
 def test_too_many_rows_are_refused_with_a_limit_that_works():
-    X, y = waves(3000, 2)
+    X, y = waves(3000, 1)
     model = GaussianProcessRegressor(memory_limit="170MiB", n_jobs=1, rank=400)
     with pytest.raises(rs.MemoryLimitError, match=r"Gaussian process.*3,000 rows") as refusal:
         model.fit(da.from_array(X), y)

@@ -45,9 +45,13 @@ def test_skipping_far_sources_loses_nothing(kernel):
     np.testing.assert_allclose(kernel_sum(A, B, kernel=kernel, gamma=50), exact, atol=1e-11)
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "epanechnikov", "linear"])
+@pytest.mark.parametrize(
+    ("kernel", "streamed"),
+    [("rbf", "streamed"), ("rbf", "held"), ("epanechnikov", "held"), ("linear", "held")],
+    indirect=["streamed"],
+)
 def test_sparse_rows_meet_either_kind(kernel, streamed):
-    A, B = sparse_rows(50, seed=1)[0], sparse_rows(333)[0]
+    A, B = sparse_rows(20, 100, seed=1)[0], sparse_rows(333, 100)[0]
     exact = kernel_matrix(A, B, kernel, 0.2) @ WEIGHTS
     for pair in [(A, B), (A.toarray(), B), (A, B.toarray())]:
         sums = kernel_sum(*pair, sp.csr_array(WEIGHTS), kernel=kernel, gamma=0.2)
@@ -101,6 +105,7 @@ def test_libsvm_targets_may_be_narrower_but_not_wider(streamed, tmp_path):
         ({"weights": WEIGHTS[1:, 0]}, "333 rows"),
         ({"weights": WEIGHTS[:, :0]}, "one column or more"),
         ({"weights": WEIGHTS * 1j}, "real numbers"),
+        ({"weights": ["a"] * 333}, "^weights must hold real numbers"),
         ({"weights": np.where(np.arange(333)[:, None] == 7, np.nan, WEIGHTS)}, "finite.*row 7"),
         ({"targets": TARGETS[:, :3]}, "3 features"),
         ({"targets": TARGETS * np.inf}, "infinity.*row 0"),

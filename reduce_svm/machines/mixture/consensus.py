@@ -1,5 +1,6 @@
 """Fixed weights on the experts, for each pair of classes."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,7 +8,6 @@ import numpy as np
 
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
-from reduce_svm.solver.model import pair_table
 
 _RIDGE = 1e-6  # for each row
 _TIE = 1e-9
@@ -30,7 +30,7 @@ class Consensus:
         _, n_experts, n_rivals = margins.shape
         fit = _likelihood if rule == "likelihood" else _least_squares
         members = [np.flatnonzero(sample.y == code) for code in range(n_rivals + 1)]
-        weights = np.empty((n_experts, pair_table(n_rivals + 1)[0].max() + 1))
+        weights = np.empty((n_experts, math.comb(n_rivals + 1, 2)))
         for pair, (a, b) in enumerate(zip(*np.triu_indices(n_rivals + 1, 1), strict=True)):
             rows = np.append(members[a], members[b])
             values = np.vstack([margins[members[a], :, b - 1], margins[members[b], :, a]])
