@@ -29,7 +29,7 @@ class Classes:
     @classmethod
     def of(cls, data: Dataset, found: Survey, class_weight: Any = None) -> Self:
         """`class_weight` is the estimator's parameter. Raises unless there are two classes."""
-        weight = _class_weight(class_weight, found)
+        weight = class_weights(class_weight, found.labels, found.counts)
         present = _present(found, weight)
         codes = np.cumsum(present) - 1
         return cls(
@@ -41,12 +41,10 @@ class Classes:
         )
 
 
-def _class_weight(wanted: Any, found: Survey) -> Array:
+def class_weights(wanted: Any, labels: Array, counts: Array) -> Array:
     if wanted is None:
-        return np.ones(len(found.labels))
-    weights = compute_class_weight(
-        wanted, classes=found.labels, y=found.labels, sample_weight=found.counts
-    )
+        return np.ones(len(labels))
+    weights = compute_class_weight(wanted, classes=labels, y=labels, sample_weight=counts)
     if not ((weights >= 0) & (weights < np.inf)).all():
         raise ValueError(f"class_weight must be finite and not negative; got {weights}.")
     return weights

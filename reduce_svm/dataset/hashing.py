@@ -11,7 +11,7 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
-def _mix(z: np.uint64) -> np.uint64:
+def mix(z: np.uint64) -> np.uint64:
     """SplitMix64's finaliser (Steele, Lea and Flood, 2014)."""
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -20,9 +20,9 @@ def _mix(z: np.uint64) -> np.uint64:
 
 @hot
 def _draw(seed: int, rows: Array, out: Array) -> None:
-    start = _mix(np.uint64(seed) + _GOLDEN)
+    start = mix(np.uint64(seed) + _GOLDEN)
     for i in range(len(rows)):
-        out[i] = np.int64(_mix(start + np.uint64(rows[i]) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
+        out[i] = np.int64(mix(start + np.uint64(rows[i]) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
 
 
 def random_keys(seed: int, rows: Array) -> Array:
@@ -36,7 +36,7 @@ def random_keys(seed: int, rows: Array) -> Array:
 def _entry_hash(value: float, column: int) -> np.uint64:
     """Zero for a zero, so that dense and sparse rows hash alike."""
     bits = np.float64(value).view(np.uint64)
-    mixed = _mix(_mix(bits) + np.uint64(column) * _GOLDEN)
+    mixed = mix(mix(bits) + np.uint64(column) * _GOLDEN)
     return mixed if value != 0 else np.uint64(0)
 
 

@@ -202,11 +202,17 @@ def _group(keys: Array, codes: Array, cursors: Array, out: Array) -> None:
         cursors[codes[i]] += 1
 
 
-def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
-    if len({part.labels.dtype.kind in "OUS" for part in parts}) > 1:
+def united(parts: Sequence[Array]) -> Array:
+    """The sorted labels that any part has."""
+    if len({part.dtype.kind in "OUS" for part in parts}) > 1:
         raise ValueError("Unknown label type: some labels are text, and others are numbers.")
-    labels = np.unique(np.concatenate([part.labels for part in parts]))
+    labels = np.unique(np.concatenate(parts))
     check_labels(labels)
+    return labels
+
+
+def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
+    labels = united([part.labels for part in parts])
     counts, samples = np.zeros((2, len(labels)), np.int64), []
     for part in parts:
         positions = np.searchsorted(labels, part.labels)

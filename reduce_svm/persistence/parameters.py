@@ -67,6 +67,11 @@ def _pack(value: Any) -> Any:
             return {"path": os.fspath(value)}
         case np.random.RandomState() if value.get_state(False)["bit_generator"] == "MT19937":
             return {"random_state": value.get_state()}
+        case _ if callable(value):
+            raise TypeError(
+                f"A model file holds no code, so the function {value!r} cannot be saved. If it "
+                "makes virtual examples, set features= to the map inside them first."
+            )
     return pack_estimator(value)
 
 

@@ -1,0 +1,131 @@
+"""A few examples' features, and the two operations through which solvers see them: dot and add.
+
+A weight vector has one entry for each feature, and a last one for a constant feature.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.runtime.jit import hot, inline, summing
+
+NO_COLUMNS = np.empty(0, np.uint64)
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Chunk(NamedTuple):
+    """Example i has the float64 `values[starts[i]:starts[i + 1]]`.
+
+    They belong to the same run of the uint64 `columns`, where repeats add up. Without any
+    `columns`, they belong to the first features in order.
+    """
+
+    values: Array
+    columns: Array
+    starts: Array
+
+    @classmethod
+    def empty(cls, counts: Array, dense: bool = False) -> Self:
+        starts = np.zeros(len(counts) + 1, np.int64)
+        np.cumsum(counts, out=starts[1:])
+        return cls(np.empty(starts[-1]), np.empty(0 if dense else starts[-1], np.uint64), starts)
+
+    @classmethod
+    def of_dense(cls, X: Array) -> Self:
+        values = np.array(X, np.float64, order="C").reshape(-1)
+        return cls(values, NO_COLUMNS, np.arange(0, X.size + 1, X.shape[1]))
+
+    @classmethod
+    def of_rows(cls, X: Matrix, rows: Array) -> Self:
+        if not sp.issparse(X):
+            return cls.of_dense(X.take(rows, axis=0))
+        firsts = X.indptr[rows].astype(np.int64)
+        chunk = cls.empty(X.indptr[rows + 1] - firsts)
+        _copy_rows(read_only(X.data), read_only(X.indices), firsts, chunk)
+        return chunk
+
+    def norm_table(self) -> Array:
+        """What `squared_norm` needs."""
+        longest = int(np.diff(self.starts).max()) if len(self.columns) else 0
+        return np.empty(8 * longest + 1, np.uint32)
+
+
+@hot
+def _copy_rows(values: Array, columns: Array, firsts: Array, out: Chunk) -> None:
+    for i in range(len(firsts)):
+        first, start = np.uintp(firsts[i]), np.uintp(out.starts[i])
+        for k in range(np.uintp(out.starts[i + 1]) - start):
+            out.values[start + k], out.columns[start + k] = values[first + k], columns[first + k]
+
+
+@summing
+def dot(chunk: Chunk, constant: float, i: int, w: Array) -> float:
+    """The product of example i's features and w."""
+    start, stop = np.uintp(chunk.starts[i]), np.uintp(chunk.starts[i + 1])
+    total = 0.0
+    if len(chunk.columns):
+        for k in range(start, stop):
+            total += chunk.values[k] * w[chunk.columns[k]]
+    else:
+        for k in range(stop - start):
+            total += chunk.values[start + k] * w[k]
+    return total + constant * w[-1]
+
+
+@inline
+def add(chunk: Chunk, constant: float, i: int, amount: float, w: Array) -> None:
+    """Add `amount` times example i's features to w."""
+    start, stop = np.uintp(chunk.starts[i]), np.uintp(chunk.starts[i + 1])
+    if len(chunk.columns):
+        for k in range(start, stop):
+            w[chunk.columns[k]] += amount * chunk.values[k]
+    else:
+        for k in range(stop - start):
+            w[k] += amount * chunk.values[start + k]
+    w[-1] += amount * constant
+
+
+@summing
+def squared_norm(chunk: Chunk, i: int, table: Array) -> float:
+    """Of example i, without the constant. Moves each repeat's value to its column's first entry."""
+    values = chunk.values[chunk.starts[i] : chunk.starts[i + 1]]
+    if len(chunk.columns):
+        columns, size = chunk.columns[chunk.starts[i] :], np.uint64(8 * len(values))
+        table[:size] = 0
+        for k in range(len(values)):
+            slot = ((columns[k] * _SCRAMBLE) >> np.uint64(32)) * size >> np.uint64(32)
+            while table[slot] and columns[table[slot] - 1] != columns[k]:
+                slot = (slot + np.uint64(1)) % size
+            if table[slot]:
+                values[table[slot] - 1] += values[k]
+                values[k] = 0
+            else:
+                table[slot] = k + 1
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] ** 2
+    return total
+
+
+@hot
+def dot_each(chunk: Chunk, constant: float, weights: Array, out: Array, first: int) -> None:
+    """`out[p, first + i]` becomes the product of example i and `weights[p]`."""
+    for p in range(len(weights)):
+        for i in range(len(chunk.starts) - 1):
+            out[p, first + i] = dot(chunk, constant, i, weights[p])
+
+
+@hot
+def add_each(chunk: Chunk, constant: float, amounts: Array, places: Array, sums: Array) -> None:
+    """Add `amounts[i]` times example i to `sums[places[i]]`."""
+    for i in range(len(amounts)):
+        add(chunk, constant, i, amounts[i], sums[places[i]])
+
+
+def overflow_error() -> ValueError:
+    return ValueError(
+        "The products of the features overflow. Scale the features, for example with "
+        "StandardScaler, or lower C."
+    )

@@ -1,0 +1,192 @@
+"""Dual coordinate descent on rows in memory (Hsieh et al., 2008), with momentum.
+
+The plain method keeps w equal to v, the examples' weighted sum. Here w is drawn towards its value
+before the sweep, with a `stiffness` that grows from 1 while the problem resists. That is one
+sweep for each step of a proximal point method, and takes about the square root of the sweeps.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.events import emitter
+from reduce_svm.linear.chunk import Chunk, add, dot, overflow_error, squared_norm
+from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
+from reduce_svm.runtime.jit import hot, inline, summing
+from reduce_svm.runtime.threads import thread_map
+
+_MOST_SWEEPS = 100  # between two looks at all examples
+_GAIN = 0.03  # of the gap, what those sweeps aim to leave
+_BALANCE = 1.0
+_GROWTH = 1.2
+_SLACK = 1.0
+
+
+@dataclass(frozen=True)
+class Duals:
+    """For each problem: w, v, and the shares of some examples."""
+
+    weights: Array
+    sums: Array
+    shares: Array
+
+
+def descend(
+    problem: Problem, block: Block, start: Duals, tol: float, gain: float, seed: int
+) -> tuple[Duals, list[Bounds]]:
+    """Change the block's shares until their part of the gap is within `tol`, or `gain` times
+    what it was. Writes to `start` if it can. The bounds hold only if the block is all the rows."""
+    duals = Duals(*(np.require(array, requirements="CW") for array in vars(start).values()))
+    norms, bounds = np.full(duals.shares.shape[1], -1.0), [Bounds() for _ in problem.costs]
+    emit = emitter()
+
+    def solve(p: int) -> None:
+        ascent = _Ascent(problem, block, p, duals, norms, np.random.default_rng([seed, p]))
+        ascent.run(bounds[p], tol, gain, lambda: emit(progress(bounds, tol)))
+
+    thread_map(solve, range(len(bounds)))
+    return duals, bounds
+
+
+class _Ascent:
+    """One problem's sweeps. `norms` is filled as examples first move, for all problems."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        block: Block,
+        p: int,
+        duals: Duals,
+        norms: Array,
+        rng: np.random.Generator,
+    ) -> None:
+        self._problem, self._X, self._norms, self._rng = problem, block.X, norms, rng
+        self._w, self._v, self._shares = duals.weights[p], duals.sums[p], duals.shares[p]
+        self._costs, self._stiffness = problem.signed_costs(p, block), 1.0
+
+    def run(self, bounds: Bounds, tol: float, gain: float, report: Callable[[], None]) -> None:
+        problem, enough = self._problem, None
+        while True:
+            violations, objective, gap = self._check()
+            bounds.record(objective, objective - gap, np.count_nonzero(self._shares))
+            report()
+            enough = gain * gap if enough is None else enough
+            if gap <= enough or bounds.is_final(tol, problem.max_iter):
+                return
+            if gain:  # only part of the rows are here, so the bounds cannot tell
+                bounds.lower = 0
+            slack = _SLACK * max(violations.max(), 0)
+            active = np.flatnonzero(violations >= -slack)
+            goal = max(_GAIN * gap, 0.8 * enough, 0.8 * tol * (objective - gap))
+            work = 0
+            for n in range(_MOST_SWEEPS):
+                work += len(active)
+                active, slack, estimate = self._sweep(active, slack)
+                if estimate <= goal:
+                    break
+            if os.environ.get("DBG"):
+                print(bounds.gap, n + 1, work / len(self._costs), len(active), self._stiffness)
+
+    def _check(self) -> tuple[Array, float, float]:
+        problem, w = self._problem, self._w
+        fresh = not w.any()
+        products = (
+            np.zeros(len(self._costs))
+            if fresh
+            else problem.features.dots(self._X, problem.constant, w[None])[0]
+        )
+        loss, _, gap = judge(problem.loss, self._costs, self._shares, products)
+        return products, w @ w / 2 + loss, gap + _move(w, self._v, 0.0, 0.0)
+
+    def _sweep(self, active: Array, slack: float) -> tuple[Array, float, float]:
+        """The examples that stay active, the next slack, and an estimate of the gap."""
+        problem, stiffness, totals = self._problem, self._stiffness, np.zeros(2)
+        self._rng.shuffle(active)
+        # The sweep leaves v - stiffness * w unchanged, so v need not be touched during it.
+        _move(self._w, self._v, 1 / stiffness, -stiffness)
+        state = self._costs, self._shares, self._norms, self._w
+        for examples, chunk in problem.features.chunks(self._X, active):
+            rules = problem.loss, stiffness, slack, chunk.norm_table()
+            _sweep_chunk(chunk, problem.constant, examples, *state, *rules, totals)
+        gap, lag = totals[0], _move(self._w, self._v, 0.0, stiffness)
+        if not np.isfinite(gap + lag):
+            raise overflow_error()
+        self._stiffness = (
+            stiffness * _GROWTH if lag < _BALANCE * gap else max(1.0, stiffness / _GROWTH)
+        )
+        return active[active >= 0], _SLACK * totals[1], gap + lag
+
+
+@summing
+def _move(w: Array, v: Array, pull: float, shift: float) -> float:
+    """Move w the share `pull` of its way to v, add `shift` times w to v; return |v - w|^2 / 2."""
+    total = 0.0
+    for k in range(len(w)):
+        w[k] += pull * (v[k] - w[k])
+        v[k] += shift * w[k]
+        total += (v[k] - w[k]) ** 2
+    return total / 2
+
+
+@inline
+def _violation(loss: Loss, shortfall: float, share: float) -> float:
+    """How hard the share is pushed to move. Negative if it is pushed against its bound."""
+    push = shortfall - loss.ridge * share
+    return push if share == 0 else -push if share == loss.cap else abs(push)
+
+
+@hot
+def judge(loss: Loss, costs: Array, shares: Array, products: Array) -> tuple[float, float, float]:
+    """The examples' terms in the objective, the bound and the gap.
+
+    Turns each product with w into the example's violation.
+    """
+    value = bound = gap = 0.0
+    for e in range(len(costs)):
+        cost, margin = abs(costs[e]), np.copysign(1.0, costs[e]) * products[e]
+        own_value, own_bound = row_terms(loss, 1 - margin, shares[e])
+        value, bound = value + cost * own_value, bound + cost * own_bound
+        gap += cost * (own_value - own_bound + shares[e] * margin)
+        products[e] = _violation(loss, 1 - margin, shares[e])
+    return value, bound, gap
+
+
+@hot
+def _sweep_chunk(
+    chunk: Chunk,
+    constant: float,
+    examples: Array,
+    costs: Array,
+    shares: Array,
+    norms: Array,
+    w: Array,
+    loss: Loss,
+    stiffness: float,
+    slack: float,
+    table: Array,
+    totals: Array,
+) -> None:
+    """Sums the gap and finds the worst violation, as met. Crosses out safe examples with -1."""
+    for i in range(len(examples)):
+        e = examples[i]
+        cost, share = abs(costs[e]), shares[e]
+        margin = np.copysign(1.0, costs[e]) * dot(chunk, constant, i, w)
+        violation = _violation(loss, 1 - margin, share)
+        if violation < -slack:
+            examples[i] = -1
+        if violation <= 0:
+            continue
+        value, bound = row_terms(loss, 1 - margin, share)
+        totals[0] += cost * (value - bound + share * margin)
+        totals[1] = max(totals[1], violation)
+        if norms[e] < 0:
+            norms[e] = squared_norm(chunk, i, table) + constant**2
+        if norms[e] == np.inf:
+            totals[0] = np.inf
+        step = (1 - margin - loss.ridge * share) / (cost * norms[e] / stiffness + loss.ridge)
+        shares[e] = min(max(share + step, 0.0), loss.cap)
+        add(chunk, constant, i, costs[e] * (shares[e] - share) / stiffness, w)

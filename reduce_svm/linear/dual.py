@@ -1,0 +1,175 @@
+"""The dual method on a dataset: all rows at once if they fit, and else a pool at a time.
+
+Only the shares are kept for every row. One pass measures the gap and grades each row by its
+violation, a second fetches the highest grades, and the solver works on those. So the order of the
+rows does not matter, and once the rows near the margin fit, few rounds are left.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.passes import added, fold
+from reduce_svm.events import emit
+from reduce_svm.linear.coordinates import Duals, descend, judge
+from reduce_svm.linear.problem import Bounds, Problem, progress
+from reduce_svm.selection.recovery import in_chunks
+from reduce_svm.training.job import Job
+
+_GRADES = 256
+_GRADES_AN_OCTAVE, _FINEST = 3, 2.0**-30
+_POOL_GAIN = 0.02  # of a pool's gap, what a round leaves
+_FEWEST_ROWS = 1000
+_HELD_COPIES = 2.5  # as read and as joined, and what the allocator keeps of those
+_EXAMPLE_BYTES = 72  # a running problem's costs, violations, order and batches
+
+
+@dataclass(frozen=True)
+class _Check:
+    """For each problem the loss, the bound's terms and the support vectors; and rows' grades.
+
+    `volumes` has the bytes that each grade's rows would take in a pool.
+    """
+
+    totals: Array
+    volumes: Array
+    grades: list[tuple[int, Array]]
+
+
+class Room:
+    """How the solver's share of memory divides among weights, shares and rows."""
+
+    def __init__(self, job: Job, problem: Problem, classes: Classes) -> None:
+        self._memory, count = job.memory, len(problem.costs)
+        # On a cluster, arguments and results are also held as messages, and w by every worker.
+        sent = 1 if job.engine.is_local else 2 * job.memory.copies
+        self._weights = 8 * count * problem.size * (2 * sent + job.engine.n_processes - 1)
+        shares = 8 * count * problem.features.copies
+        running = min(count, job.engine.slots) * problem.features.copies
+        self.copies = _HELD_COPIES * job.memory.copies
+        self.extra = shares * sent + _EXAMPLE_BYTES * running
+        self._row = self.copies * classes.sample.nbytes / len(classes.sample) + self.extra
+        self._states = (shares + 3) * (sent + job.engine.n_processes - 1)
+        self._n_rows, self.n_source = int(classes.counts.sum()), sum(classes.data.lengths or ())
+        self._what = (
+            f"The dual method on {self._n_rows:,} rows and {problem.features.size:,} features"
+        )
+
+    @property
+    def holds_all(self) -> bool:
+        return self._weights + self._n_rows * self._row <= self._memory.solver_bytes
+
+    def pool_bytes(self) -> float:
+        fixed = self._weights + self._states * self.n_source
+        least = fixed + min(self._n_rows, _FEWEST_ROWS) * self._row
+        self._memory.require_solver(least, self._what, "hash the features to fewer weights")
+        return self._memory.solver_bytes - fixed
+
+
+def maximise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[Bounds]]:
+    """Each problem's weights."""
+    room, n_rows = Room(job, problem, classes), int(classes.counts.sum())
+    if not room.holds_all:
+        return _in_rounds(job, problem, classes.data, room)
+    block = job.gather(classes.data, 0, "The dual method", "")
+    with job.stage("dual", n_rows) as counts:
+        start = _zero(problem, len(block))
+        arguments = problem, block, start, problem.tol, 0.0, problem.seed
+        weights, bounds = job.engine.call("dual", _descend_to_weights, *arguments)
+        counts.n_support = max(b.n_support for b in bounds)
+    return weights, bounds
+
+
+def _zero(problem: Problem, n_rows: int) -> Duals:
+    count, n_examples = len(problem.costs), n_rows * problem.features.copies
+    return Duals(*(np.zeros((count, size)) for size in (problem.size, problem.size, n_examples)))
+
+
+def _descend_to_weights(*arguments: object) -> tuple[Array, list[Bounds]]:
+    duals, bounds = descend(*arguments)  # type: ignore[arg-type]
+    return duals.weights, bounds
+
+
+def _in_rounds(job: Job, problem: Problem, data: Dataset, room: Room) -> tuple[Array, list[Bounds]]:
+    pool_bytes, engine = room.pool_bytes(), job.engine
+    duals, bounds = _zero(problem, room.n_source), [Bounds() for _ in problem.costs]
+    weights, sums, shares = duals.weights, duals.sums, duals.shares
+    with job.stage("dual", data.n_rows or 0) as counts:
+        while True:
+            job.count_pass()
+            grade = partial(_check, problem, weights, shares, room.copies, room.extra)
+            grade = partial(in_chunks, grade, _merge, 1 + len(weights) * problem.features.copies)
+            found = fold(engine, data, "check", grade, _merge)
+            for b, w, v, (loss, bound, n) in zip(bounds, weights, sums, found.totals, strict=True):
+                b.record(w @ w / 2 + loss, bound - v @ v / 2, n)
+            emit(progress(bounds, problem.tol))
+            if all(b.is_final(problem.tol, problem.max_iter) for b in bounds):
+                counts.n_support = max(b.n_support for b in bounds)
+                return weights, bounds
+            job.count_pass()
+            seed = (problem.seed + bounds[0].n_iter) % 2**63
+            fetch = partial(_fetch, *_cut(found, room.n_source, pool_bytes), seed)
+            pool = fold(engine, data, "fetch", fetch, Block.join)
+            examples = _examples(problem, pool)
+            start = Duals(weights, sums, shares.take(examples, axis=1))
+            goal = problem.tol / 4, _POOL_GAIN, seed
+            duals, _ = engine.call("dual", descend, problem, pool, start, *goal)
+            weights, sums, shares[:, examples] = duals.weights, duals.sums, duals.shares
+            counts.rows_out = len(pool)
+            del pool, start, duals, examples  # before the next pool comes
+
+
+def _examples(problem: Problem, block: Block) -> Array:
+    copies = problem.features.copies
+    return (block.rows[:, None] * copies + np.arange(copies)).ravel()
+
+
+def _check(
+    problem: Problem, weights: Array, shares: Array, copies: float, extra: float, block: Block
+) -> _Check:
+    violations = problem.features.dots(block.X, problem.constant, weights)
+    own, totals = shares.take(_examples(problem, block), axis=1), np.empty((len(weights), 3))
+    for p, costs in enumerate(problem.signed_costs(p, block) for p in range(len(weights))):
+        totals[p, :2] = judge(problem.loss, costs, own[p], violations[p])[:2]
+    totals[:, 2] = np.count_nonzero(own, axis=1)
+    worst = violations.max(axis=0).reshape(len(block), -1).max(axis=1)
+    octaves = np.sign(worst) * np.log2(1 + np.abs(worst) / _FINEST)
+    grades = np.clip(_GRADES / 2 + _GRADES_AN_OCTAVE * octaves, 0, _GRADES - 1).astype(np.uint8)
+    volumes = np.bincount(grades, copies * _row_bytes(block) + extra, _GRADES)
+    by_row = np.zeros(block.rows[-1] + 1 - block.rows[0], np.uint8)
+    by_row[block.rows - block.rows[0]] = grades
+    return _Check(totals, volumes, [(block.rows[0], by_row)])
+
+
+def _row_bytes(block: Block) -> Array:
+    X = block.X
+    if sp.issparse(X):
+        return 32 + np.diff(X.indptr) * float(X.data.itemsize + X.indices.itemsize)
+    return np.full(len(block), 24.0 + X[0].nbytes)
+
+
+def _merge(parts: Sequence[_Check]) -> _Check:
+    totals, volumes = added([p.totals for p in parts]), added([p.volumes for p in parts])
+    return _Check(totals, volumes, [run for part in parts for run in part.grades])
+
+
+def _cut(found: _Check, n_source: int, pool_bytes: float) -> tuple[Array, float]:
+    """Each source row's grade, and the level above which a pool's worth of them lies."""
+    grades = np.zeros(n_source, np.uint8)
+    for first, run in found.grades:
+        grades[first : first + len(run)] = run
+    above = np.append(0, np.cumsum(found.volumes[::-1]))
+    return grades, _GRADES - float(np.interp(pool_bytes, above, np.arange(_GRADES + 1)))
+
+
+def _fetch(grades: Array, level: float, seed: int, block: Block) -> Block:
+    drawn = grades[block.rows] + random_keys(seed, block.rows)
+    return Block(block.X, block.y, block.weight, block.rows).take(np.flatnonzero(drawn >= level))

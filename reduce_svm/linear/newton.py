@@ -1,0 +1,213 @@
+"""Newton's method for few features: one pass a step, and no state for any row.
+
+The squared hinge is piecewise quadratic, so the steps end at its optimum (Keerthi and DeCoste,
+2005). The hinge's corner is rounded over a `width`, which narrows until the true gap is small.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from reduce_svm.arrays import Array, read_only
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.passes import fold
+from reduce_svm.events import emit
+from reduce_svm.linear.chunk import Chunk, add, dot
+from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
+from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
+from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.threads import thread_map
+from reduce_svm.training.job import Job
+
+_STEPS = np.append(0, 2 ** np.linspace(-20, 0, 31))  # at which a pass measures a step's slope
+_FIRST_WIDTH, _NARROWEST = 2.0, 1e-11
+_NARROWING = 4.0
+_CENTRED = 0.1  # of the gap that is due to rounding the corner, what a step may still gain
+_SAMPLE_PARTS = 4
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Problem p's weights to measure, and those that the step to them began at."""
+
+    p: int
+    point: Array
+    base: Array
+    width: float
+
+
+@dataclass(frozen=True)
+class _Measure:
+    """Sums over examples.
+
+    `totals` has the loss, the lower bound's terms, the rounded loss and the support vectors.
+    `pulls` has v, apart for the examples on the straight and on the bent part of the loss.
+    `slopes` has the loss's slope at each of `_STEPS`, less the line between the first and last.
+    """
+
+    totals: Array
+    pulls: Array
+    slopes: Array
+    curvature: Array
+
+
+class _Descent:
+    """One problem's steps. `best` holds the weights that `bounds` speaks of."""
+
+    def __init__(self, problem: Problem, p: int, point: Array, width: float) -> None:
+        self._problem, self.bounds, self.best = problem, Bounds(), point
+        self.trial = _Trial(p, point, point, width)
+        self._value, self._slope = np.inf, 0.0
+
+    def observe(self, found: _Measure) -> None:
+        w, pull = self.trial.point, found.pulls.sum(axis=0)
+        loss, bound, rounded, n_support = found.totals
+        objective, lower, value = w @ w / 2 + loss, bound - pull @ pull / 2, w @ w / 2 + rounded
+        if objective < self.bounds.objective:
+            self.best = w
+            self.bounds.record(objective, lower, n_support)
+        else:
+            self.bounds.record(self.bounds.objective, lower, self.bounds.n_support)
+        gradient, step = w - pull, w - self.trial.base
+        if value > self._value + 1e-4 * self._slope + 1e-14 * value and gradient @ step > 0:
+            slopes = found.slopes + (1 - _STEPS) * self._slope + _STEPS * (gradient @ step)
+            length = np.interp(0, np.maximum.accumulate(slopes), _STEPS)
+            self.trial = replace(self.trial, point=self.trial.base + length * step)
+            self._slope *= length
+            return
+        if value < self._value:
+            self.bounds.note_gain()
+        self._step(found, gradient, value, loss - bound + w @ pull)
+
+    def _step(self, found: _Measure, gradient: Array, value: float, corner_gap: float) -> None:
+        trial, width = self.trial, self.trial.width
+        step = solve_ridge(found.curvature, 1 / width, -gradient)
+        self._value, self._slope = value, gradient @ step
+        too_round = corner_gap > self._problem.tol * value / 2 and not self._problem.loss.ridge
+        if too_round and -self._slope < _CENTRED * corner_gap and width > _NARROWEST:
+            # Aim at the narrower corner's optimum as if the same examples stayed inside it.
+            width /= _NARROWING
+            step = solve_ridge(
+                found.curvature, 1 / width, (_NARROWING - 1) * found.pulls[1] - gradient
+            )
+            self._value = np.inf
+        self.trial = _Trial(trial.p, trial.point + step, trial.point, width)
+
+
+def minimise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[Bounds]]:
+    """Each problem's weights. As many problems as fit in memory share each pass."""
+    each, n_rows = pass_bytes(problem.size, job.engine.slots), int(classes.counts.sum())
+    what = f"Newton's method on {problem.features.size:,} features"
+    job.memory.require_solver(each, what, "use dual=True")
+    count, together = len(problem.costs), int(job.memory.solver_bytes // each)
+
+    def one_pass(trials: list[_Trial]) -> list[_Measure]:
+        job.count_pass()
+        return fold(job.engine, classes.data, "newton", partial(_measure, problem, trials), _merge)
+
+    solved: list[_Descent] = []
+    for first in range(0, count, together):
+        zero, width = np.zeros(problem.size), problem.loss.ridge or _FIRST_WIDTH
+        starts = [(p, zero, width) for p in range(count)[first : first + together]]
+        if 2 * len(classes.sample) < n_rows:
+            with job.stage("sample", len(classes.sample)):
+                starts = job.engine.call("sample", _rehearse, problem, _inflated(classes), starts)
+        with job.stage("newton", n_rows) as counts:
+            solved += _descend(problem, starts, one_pass)
+            counts.n_support = max(descent.bounds.n_support for descent in solved)
+    return np.array([descent.best for descent in solved]), [descent.bounds for descent in solved]
+
+
+_Start = tuple[int, Array, float]
+
+
+def _descend(
+    problem: Problem, starts: list[_Start], measure: Callable[[list[_Trial]], list[_Measure]]
+) -> list[_Descent]:
+    pending = descents = [_Descent(problem, *start) for start in starts]
+    while pending:
+        for descent, found in zip(pending, measure([d.trial for d in pending]), strict=True):
+            with np.errstate(over="ignore", invalid="ignore"):
+                descent.observe(found)
+        emit(progress([descent.bounds for descent in descents], problem.tol))
+        pending = [d for d in pending if not d.bounds.is_final(problem.tol, problem.max_iter)]
+    return descents
+
+
+def _inflated(classes: Classes) -> Block:
+    """The sample, weighted to stand for all rows."""
+    sample = classes.sample
+    drawn = np.bincount(sample.y, minlength=len(classes.counts))
+    return replace(sample, weight=sample.weight * classes.counts[sample.y] / drawn[sample.y])
+
+
+def _rehearse(problem: Problem, sample: Block, starts: list[_Start]) -> list[_Start]:
+    """Solve the sample, about as closely as it resembles the whole."""
+    rough = replace(problem, tol=max(problem.tol, min(0.1, problem.size / len(sample))))
+    step = -(-len(sample) // _SAMPLE_PARTS)
+    parts = [sample.take(slice(start, start + step)) for start in range(0, len(sample), step)]
+
+    def measure(trials: list[_Trial]) -> list[_Measure]:
+        return _merge(thread_map(partial(_measure, problem, trials), parts))
+
+    return [(d.trial.p, d.best, d.trial.width) for d in _descend(rough, starts, measure)]
+
+
+def _measure(problem: Problem, trials: list[_Trial], block: Block) -> list[_Measure]:
+    size, constant = problem.size, problem.constant
+    grams = [Gram(size) for _ in trials]
+    sums = [(np.zeros(4), np.zeros((2, size)), np.zeros(len(_STEPS))) for _ in trials]
+    for examples, chunk in problem.features.chunks(block.X):
+        for trial, gram, out in zip(trials, grams, sums, strict=True):
+            costs = problem.signed_costs(trial.p, block, examples)
+            ends = read_only(trial.point), read_only(trial.base)
+            _measure_chunk(chunk, constant, costs, problem.loss, *ends, trial.width, *out)
+            gram.add(chunk, constant, costs)
+    return [_Measure(*out, gram.upper) for gram, out in zip(grams, sums, strict=True)]
+
+
+def _merge(parts: Sequence[list[_Measure]]) -> list[_Measure]:
+    return [
+        _Measure(*map(sum, zip(*(vars(measure).values() for measure in measures), strict=True)))
+        for measures in zip(*parts, strict=True)
+    ]
+
+
+@hot
+def _measure_chunk(
+    chunk: Chunk,
+    constant: float,
+    costs: Array,
+    loss: Loss,
+    point: Array,
+    base: Array,
+    width: float,
+    totals: Array,
+    pulls: Array,
+    slopes: Array,
+) -> None:
+    """Turns the signed `costs` into each example's weight in the curvature."""
+    steepness = 1 / width
+    for i in range(len(costs)):
+        sign, cost = np.copysign(1.0, costs[i]), abs(costs[i])
+        shortfall = 1 - sign * dot(chunk, constant, i, point)
+        before = 1 - sign * dot(chunk, constant, i, base)
+        share = min(max(shortfall * steepness, 0.0), loss.cap)
+        earlier = min(max(before * steepness, 0.0), loss.cap)
+        bent = (share > 0) & (share < loss.cap)
+        if ((share > 0) != (earlier > 0)) | ((share < loss.cap) != (earlier < loss.cap)):
+            move = shortfall - before
+            for s in range(len(_STEPS)):
+                between = min(max((before + _STEPS[s] * move) * steepness, 0.0), loss.cap)
+                slopes[s] += cost * move * (between - earlier - _STEPS[s] * (share - earlier))
+        if share > 0:
+            value, bound = row_terms(loss, shortfall, share)
+            totals[0] += cost * value
+            totals[1] += cost * bound
+            totals[2] += cost * share * (shortfall - width * share / 2)
+            totals[3] += 1
+            add(chunk, constant, i, costs[i] * share, pulls[np.intp(bent)])
+        costs[i] = cost * bent

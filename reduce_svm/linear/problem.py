@@ -1,0 +1,107 @@
+"""The problem that LIBLINEAR solves, once for each class against the rest (Fan et al., 2008).
+
+Minimise |w|^2 / 2 + sum_i cost_i loss(t_i), where t_i = 1 - sign_i <w, f_i> is the shortfall of
+example i, whose features are f_i. Both losses are the maximum of a t - ridge a^2 / 2 over the
+shares 0 <= a <= cap. So any shares prove a lower bound: sum_i cost_i (a_i - ridge a_i^2 / 2) -
+|v|^2 / 2, where v = sum_i cost_i a_i sign_i f_i.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.dataset.block import Block
+from reduce_svm.events import SolveProgress
+from reduce_svm.linear.chunk import overflow_error
+from reduce_svm.linear.features import FeatureMap
+from reduce_svm.runtime.jit import inline
+
+_PATIENCE = 40  # iterations that improve neither bound, after which rounding has the last word
+
+
+class Loss(NamedTuple):
+    ridge: float
+    cap: float
+
+
+LOSSES = {"hinge": Loss(0.0, 1.0), "squared_hinge": Loss(0.5, math.inf)}
+
+
+@inline
+def row_terms(loss: Loss, shortfall: float, share: float) -> tuple[float, float]:
+    """An example's terms in the objective and in the lower bound, for a cost of 1."""
+    short = max(shortfall, 0.0)
+    return short**2 / (2 * loss.ridge) if loss.ridge else short, share - loss.ridge * share**2 / 2
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`costs[p, c]` is the cost in problem p of a row of class c and weight 1, times its sign."""
+
+    features: FeatureMap
+    constant: float
+    loss: Loss
+    costs: Array
+    tol: float
+    max_iter: int
+    seed: int
+
+    @property
+    def size(self) -> int:
+        """Of a weight vector."""
+        return self.features.size + 1
+
+    def signed_costs(self, p: int, block: Block, examples: Array | None = None) -> Array:
+        copies = self.features.copies
+        if examples is None:
+            return np.repeat(self.costs[p].take(block.y) * block.weight / copies, copies)
+        rows = examples // copies if copies > 1 else examples
+        return (self.costs[p] / copies).take(block.y.take(rows)) * block.weight.take(rows)
+
+
+def cost_table(C: float, class_weight: Array) -> Array:
+    """For rows whose weights include their class's, which LIBLINEAR leaves out of "the rest"."""
+    if len(class_weight) == 2:
+        return np.array([[-C, C]])
+    return C * np.where(np.eye(len(class_weight)), 1, -1 / class_weight)
+
+
+@dataclass
+class Bounds:
+    """The `objective` of one problem's weights, and the highest lower bound that is proved."""
+
+    objective: float = math.inf
+    lower: float = 0.0
+    n_support: int = 0
+    n_iter: int = 0
+    _lowest: float = math.inf
+    _last_gain: int = 0
+
+    @property
+    def gap(self) -> float:
+        """As a share of the objective."""
+        return max(0.0, 1 - self.lower / self.objective) if self.objective else 0.0
+
+    def record(self, objective: float, lower: float, n_support: float) -> None:
+        if not math.isfinite(objective):
+            raise overflow_error()
+        self.n_iter += 1
+        if objective < self._lowest or lower > self.lower:
+            self._last_gain = self.n_iter
+        self.objective, self._lowest = float(objective), min(self._lowest, objective)
+        self.lower, self.n_support = max(self.lower, float(lower)), int(n_support)
+
+    def note_gain(self) -> None:
+        self._last_gain = self.n_iter
+
+    def is_final(self, tol: float, max_iter: int) -> bool:
+        stalled = self.n_iter - self._last_gain > _PATIENCE
+        return self.gap <= tol or self.n_iter >= max_iter or stalled
+
+
+def progress(bounds: list[Bounds], tol: float) -> SolveProgress:
+    gaps, n_support = [b.gap for b in bounds], max(b.n_support for b in bounds)
+    return SolveProgress(max(gaps), tol, n_support, sum(gap <= tol for gap in gaps), len(gaps))

@@ -1,0 +1,209 @@
+"""The incremental proximal SVM (Fung and Mangasarian, 2002), summed in a tree (Tveit and Engum).
+
+Minimise C / 2 * sum_i weight_i (y_i - <w, x_i> - b)^2 + (|w|^2 + b^2) / 2, with y_i = +1 or -1.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from reduce_svm.archive import require
+from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.dataset.survey import SamplePlan
+from reduce_svm.estimators.features import remember_features
+from reduce_svm.estimators.parameters import (
+    check_class_weight,
+    check_real,
+    check_whole,
+    kernel_of,
+    refuse,
+)
+from reduce_svm.kernels.expansion import Expansion
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.linear.features import Columns, FeatureMap
+from reduce_svm.linear.model import LinearClassifier, LinearModel
+from reduce_svm.linear.moments import KernelValues, Moments, summed
+from reduce_svm.linear.report import LinearReport
+from reduce_svm.monitor.watch import watched
+from reduce_svm.selection.selector import seed_of
+from reduce_svm.stored import Stored
+from reduce_svm.training.job import Job
+from reduce_svm.training.settings import KernelChoice
+
+
+class ProximalSVC(LinearClassifier):
+    """A least-squares classifier that learns in one pass, and can add and forget rows.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+    kernel : {"linear", "rbf", "poly", "sigmoid"}, default="linear"
+        Any other than "linear" replaces a row by its kernel values against the centres.
+    gamma, degree, coef0 : as in `SVC`
+    n_centres : int, default=500
+        Random rows of the first data that the model sees.
+    class_weight : dict or "balanced", default=None
+        "balanced" gives each class the same total weight, over all rows that the model holds.
+    decay : float, default=1.0
+        Each `partial_fit` first multiplies the weight of all earlier rows by this.
+    memory_limit, n_jobs, random_state, verbose : as in `LinearSVC`
+
+    Attributes
+    ----------
+    coef_ : array of shape (1 or n_classes, n_features or n_centres)
+    intercept_ : array of shape (1 or n_classes,)
+    centres_ : matrix of shape (n_centres, n_features), with a kernel
+    classes_, n_features_in_, feature_names_in_
+    report_ : LinearReport
+        Of the last call that read data.
+    """
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        n_centres: int = 500,
+        class_weight: Any = None,
+        decay: float = 1.0,
+        memory_limit: int | str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_centres = n_centres
+        self.class_weight = class_weight
+        self.decay = decay
+        self.memory_limit = memory_limit
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Start afresh, on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        return self._learn(self._labelled(X, y, sample_weight), lambda new: new, fresh=True)
+
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Add rows. New classes may come at any time; name `classes` if the first rows have one."""
+        fresh, decay = not self.__sklearn_is_fitted__(), self._checked_decay()
+
+        def combine(new: Moments) -> Moments:
+            new = new if classes is None else new.with_labels(np.unique(classes))
+            return new if fresh else Moments.merge([self._moments.times(decay), new])
+
+        read = self._labelled if fresh else self._matched
+        return self._learn(read(X, y, sample_weight), combine, fresh)
+
+    def forget(self, X: Any, y: Any = None, sample_weight: Any = None, age: int = 0) -> Self:
+        """Take out rows, after which `partial_fit` has been called `age` times."""
+        factor = self._checked_decay() ** check_whole("age", age, 0)
+        data = self._matched(X, y, sample_weight)
+        return self._learn(data, lambda old: self._moments.without(old.times(factor)), fresh=False)
+
+    def regularize(self, C: float) -> Self:
+        """Set `C` and solve again, without any data."""
+        features = self._fitted.features
+        self._model = LinearModel(features, self._moments.solve(_checked_C(C), self.class_weight))
+        self.C = C
+        return self
+
+    @property
+    def centres_(self) -> Matrix:
+        if not isinstance(features := self._fitted.features, KernelValues):
+            raise AttributeError("centres_ is only available with a non-linear kernel")
+        return features.centres
+
+    def _checked_decay(self) -> float:
+        if check_real("decay", self.decay, "above 0, and at most 1") > 1:
+            raise refuse("decay", self.decay, "above 0, and at most 1")
+        return float(self.decay)
+
+    def _matched(self, X: Any, y: Any, weight: Any) -> Dataset:
+        check_is_fitted(self)
+        return self._labelled(self.blocks_of(X, y, weight), None, None)
+
+    def _learn(self, data: Dataset, combine: Callable[[Moments], Moments], fresh: bool) -> Self:
+        C, class_weight = _checked_C(self.C), check_class_weight(self.class_weight)
+        choice, n_centres = kernel_of(self), check_whole("n_centres", self.n_centres, 1)
+        seed, _ = seed_of(self.random_state), self._checked_decay()
+        with watched(self, self.verbose) as conclude, self._job() as job:
+            if fresh:
+                data, by_class = job.numeric(data), class_weight is not None
+                features = _first_features(job, data, choice, n_centres, seed)
+            else:
+                data, by_class = job.counted(data), self._moments.by_class
+                features = self._model.features
+            moments = combine(summed(job, data, features, by_class))
+            weights = moments.solve(C, class_weight)
+            report = LinearReport.of(job, data, "proximal")
+            conclude(report)
+        if fresh:
+            remember_features(self, data)
+        self._moments: Moments = moments
+        self._model = LinearModel(features, weights)
+        self.classes_, self.report_ = moments.labels, report
+        return self
+
+    def _decisions(self) -> Callable[[Matrix], Array]:
+        if not isinstance(features := self._fitted.features, KernelValues):
+            return super()._decisions()
+        return partial(_kernel_decisions, features, self._model.weights)
+
+    def pack(self) -> dict[str, Any]:
+        features, moments = self._model.features, self._moments
+        own = {"sums": moments.sums, "grams": moments.grams, "by_class": moments.by_class}
+        if isinstance(features, KernelValues):
+            own |= {"kernel": features.kernel.pack(), "centres": features.centres}
+        return super().pack() | own
+
+    def unpack(self, stored: Stored) -> None:
+        features: FeatureMap = Columns()
+        if "kernel" in stored:
+            shape = stored["centres"].shape[0], self.n_features_in_
+            require(shape[0], "it has no centres")
+            kernel = Kernel.unpack(*stored["kernel"])
+            features = KernelValues(kernel, stored.matrix("centres", shape))
+        self._unpack_model(stored, features.bound(self.n_features_in_))
+        k, size, by_class = len(self.classes_), self.coef_.shape[1] + 1, bool(stored["by_class"])
+        sums = stored.array("sums", (k, size))
+        grams = stored.array("grams", (k if by_class else 1, size, size))
+        self._moments = Moments(self.classes_, sums, grams, by_class)
+
+
+def _checked_C(C: Any) -> float:
+    return check_real("C", C, "a positive, finite number")
+
+
+def _first_features(
+    job: Job, data: Dataset, choice: KernelChoice, n_centres: int, seed: int
+) -> FeatureMap:
+    if choice.kernel == "linear":
+        return Columns().bound(data.n_features or 0)
+    # Each class's lowest keys include those that are the lowest of all.
+    found = job.survey(data, SamplePlan(seed, 0.0, n_centres, math.inf))
+    lowest = np.argsort(random_keys(seed, found.sample.rows))[:n_centres]
+    if not len(lowest):
+        raise ValueError("Every sample weight is zero, so there is nothing to learn.")
+    centres = take_rows(found.sample.X, np.sort(lowest))
+    return KernelValues(choice.resolved(found), centres).bound(centres.shape[1])
+
+
+def _kernel_decisions(features: KernelValues, weights: Array, X: Matrix) -> Array:
+    expansion = Expansion(features.kernel, features.centres, weights[:, :-1].T, precise=True)
+    return expansion(X) + weights[:, -1:]
