@@ -5,7 +5,6 @@ before the sweep, with a `stiffness` that grows from 1 while the problem resists
 sweep for each step of a proximal point method, and takes about the square root of the sweeps.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -21,9 +20,8 @@ from reduce_svm.runtime.threads import thread_map
 
 _MOST_SWEEPS = 100  # between two looks at all examples
 _GAIN = 0.03  # of the gap, what those sweeps aim to leave
-_BALANCE = 1.0
+_BALANCE = 0.1  # the stiffness grows while w's lag behind v is a smaller share of the gap
 _GROWTH = 1.2
-_SLACK = 1.0
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ def descend(
 
     def solve(p: int) -> None:
         ascent = _Ascent(problem, block, p, duals, norms, np.random.default_rng([seed, p]))
-        ascent.run(bounds[p], tol, gain, lambda: emit(progress(bounds, tol)))
+        ascent.run(bounds[p], tol, gain, lambda: None if gain else emit(progress(bounds, tol)))
 
     thread_map(solve, range(len(bounds)))
     return duals, bounds
@@ -66,44 +64,47 @@ class _Ascent:
     ) -> None:
         self._problem, self._X, self._norms, self._rng = problem, block.X, norms, rng
         self._w, self._v, self._shares = duals.weights[p], duals.sums[p], duals.shares[p]
-        self._costs, self._stiffness = problem.signed_costs(p, block), 1.0
+        self._costs = problem.signed_costs(p, block)
+        self._stiffness, self._balance = 1.0, _BALANCE
 
     def run(self, bounds: Bounds, tol: float, gain: float, report: Callable[[], None]) -> None:
-        problem, enough = self._problem, None
+        violations, objective, gap = self._check()
+        enough = gain * gap
         while True:
-            violations, objective, gap = self._check()
             bounds.record(objective, objective - gap, np.count_nonzero(self._shares))
             report()
-            enough = gain * gap if enough is None else enough
-            if gap <= enough or bounds.is_final(tol, problem.max_iter):
+            if gap <= max(enough, tol * objective) or bounds.is_spent(self._problem.max_iter):
                 return
-            if gain:  # only part of the rows are here, so the bounds cannot tell
-                bounds.lower = 0
-            slack = _SLACK * max(violations.max(), 0)
-            active = np.flatnonzero(violations >= -slack)
-            goal = max(_GAIN * gap, 0.8 * enough, 0.8 * tol * (objective - gap))
-            work = 0
-            for n in range(_MOST_SWEEPS):
-                work += len(active)
-                active, slack, estimate = self._sweep(active, slack)
-                if estimate <= goal:
-                    break
-            if os.environ.get("DBG"):
-                print(bounds.gap, n + 1, work / len(self._costs), len(active), self._stiffness)
+            goal = 0.8 * max(enough, tol * (objective - gap))
+            self._sweep_until(violations, max(_GAIN * gap, goal))
+            before, (violations, objective, gap) = gap, self._check()
+            if gap > before:  # tend to the plain method, which is sure to converge
+                self._balance /= 2
 
     def _check(self) -> tuple[Array, float, float]:
-        problem, w = self._problem, self._w
-        fresh = not w.any()
-        products = (
-            np.zeros(len(self._costs))
-            if fresh
-            else problem.features.dots(self._X, problem.constant, w[None])[0]
-        )
+        """All the examples' violations, the objective and the gap."""
+        problem, w, products = self._problem, self._w, np.zeros(len(self._costs))
+        if w.any():
+            (products,) = problem.features.dots(self._X, problem.constant, w[None])
         loss, _, gap = judge(problem.loss, self._costs, self._shares, products)
-        return products, w @ w / 2 + loss, gap + _move(w, self._v, 0.0, 0.0)
+        return products, half_square(w) + loss, gap + _move(w, self._v, 0.0, 0.0)
 
-    def _sweep(self, active: Array, slack: float) -> tuple[Array, float, float]:
-        """The examples that stay active, the next slack, and an estimate of the gap."""
+    def _sweep_until(self, violations: Array, goal: float) -> None:
+        """Examples that are pushed against a bound by more than the slack sit these sweeps out."""
+        slack = first = float(violations.max(initial=0))
+        active = np.flatnonzero(violations >= -slack)
+        for _ in range(_MOST_SWEEPS):
+            gap, slack, lag = self._sweep(active, max(slack, first / 2))
+            if not np.isfinite(gap + lag):
+                raise overflow_error()
+            growth = _GROWTH if lag < self._balance * gap else 1 / _GROWTH
+            self._stiffness = max(1.0, self._stiffness * growth)
+            if gap + lag <= goal:
+                return
+            active = active[active >= 0]
+
+    def _sweep(self, active: Array, slack: float) -> tuple[float, float, float]:
+        """The examples' gap and their worst violation, as they were met; and |v - w|^2 / 2."""
         problem, stiffness, totals = self._problem, self._stiffness, np.zeros(2)
         self._rng.shuffle(active)
         # The sweep leaves v - stiffness * w unchanged, so v need not be touched during it.
@@ -112,13 +113,11 @@ class _Ascent:
         for examples, chunk in problem.features.chunks(self._X, active):
             rules = problem.loss, stiffness, slack, chunk.norm_table()
             _sweep_chunk(chunk, problem.constant, examples, *state, *rules, totals)
-        gap, lag = totals[0], _move(self._w, self._v, 0.0, stiffness)
-        if not np.isfinite(gap + lag):
-            raise overflow_error()
-        self._stiffness = (
-            stiffness * _GROWTH if lag < _BALANCE * gap else max(1.0, stiffness / _GROWTH)
-        )
-        return active[active >= 0], _SLACK * totals[1], gap + lag
+        return totals[0], totals[1], _move(self._w, self._v, 0.0, stiffness)
+
+
+def half_square(w: Array) -> float:
+    return np.einsum("i,i", w, w) / 2  # BLAS would wake threads that then spin beside ours
 
 
 @summing

@@ -1,13 +1,16 @@
 """The dual method on a dataset: all rows at once if they fit, and else a pool at a time.
 
-Only the shares are kept for every row. One pass measures the gap and grades each row by its
-violation, a second fetches the highest grades, and the solver works on those. So the order of the
-rows does not matter, and once the rows near the margin fit, few rounds are left.
+Only the shares are kept for every row. A round's first pass measures the gap, and grades each row
+by its violation. The rows that can move are then dealt at random into as few pools as hold them,
+and each pool is fetched and solved in turn. So the order of the rows does not matter. Taking the
+worst violators first would be slower: they all pull one way, and w swings to and fro.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,14 +22,14 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
-from reduce_svm.linear.coordinates import Duals, descend, judge
+from reduce_svm.linear.coordinates import Duals, descend, half_square, judge
 from reduce_svm.linear.problem import Bounds, Problem, progress
 from reduce_svm.selection.recovery import in_chunks
 from reduce_svm.training.job import Job
 
 _GRADES = 256
 _GRADES_AN_OCTAVE, _FINEST = 3, 2.0**-30
-_POOL_GAIN = 0.02  # of a pool's gap, what a round leaves
+_POOL_GAIN, _TURN_GAIN = 0.02, 0.1  # of its gap, what a pool is left with: alone, or one of several
 _FEWEST_ROWS = 1000
 _HELD_COPIES = 2.5  # as read and as joined, and what the allocator keeps of those
 _EXAMPLE_BYTES = 72  # a running problem's costs, violations, order and batches
@@ -42,6 +45,32 @@ class _Check:
     totals: Array
     volumes: Array
     grades: list[tuple[int, Array]]
+
+
+@dataclass(frozen=True)
+class _Deal:
+    """The source rows whose grade is above `level`, divided among pools."""
+
+    grades: Array
+    level: float
+    n_pools: int
+    seed: int
+
+    @classmethod
+    def of(cls, found: _Check, n_source: int, pool_bytes: float, seed: int) -> Self:
+        """Rows that cannot move yet fill the room that is left, the nearest to moving first."""
+        grades = np.zeros(n_source, np.uint8)
+        for first, run in found.grades:
+            grades[first : first + len(run)] = run
+        above = np.append(0, np.cumsum(found.volumes[::-1]))
+        n_pools = max(1, math.ceil(above[_GRADES // 2] / pool_bytes))
+        level = _GRADES - np.interp(n_pools * pool_bytes, above, np.arange(_GRADES + 1))
+        return cls(grades, float(level), n_pools, seed % 2**62)
+
+    def fetch(self, number: int, block: Block) -> Block:
+        wanted = self.grades[block.rows] + random_keys(self.seed, block.rows) >= self.level
+        wanted &= (random_keys(self.seed + 1, block.rows) * self.n_pools).astype(int) == number
+        return Block(block.X, block.y, block.weight, block.rows).take(np.flatnonzero(wanted))
 
 
 class Room:
@@ -93,38 +122,44 @@ def _zero(problem: Problem, n_rows: int) -> Duals:
     return Duals(*(np.zeros((count, size)) for size in (problem.size, problem.size, n_examples)))
 
 
-def _descend_to_weights(*arguments: object) -> tuple[Array, list[Bounds]]:
-    duals, bounds = descend(*arguments)  # type: ignore[arg-type]
+def _descend_to_weights(*arguments: Any) -> tuple[Array, list[Bounds]]:
+    duals, bounds = descend(*arguments)
     return duals.weights, bounds
 
 
 def _in_rounds(job: Job, problem: Problem, data: Dataset, room: Room) -> tuple[Array, list[Bounds]]:
-    pool_bytes, engine = room.pool_bytes(), job.engine
+    pool_bytes = room.pool_bytes()
     duals, bounds = _zero(problem, room.n_source), [Bounds() for _ in problem.costs]
-    weights, sums, shares = duals.weights, duals.sums, duals.shares
     with job.stage("dual", data.n_rows or 0) as counts:
         while True:
             job.count_pass()
-            grade = partial(_check, problem, weights, shares, room.copies, room.extra)
-            grade = partial(in_chunks, grade, _merge, 1 + len(weights) * problem.features.copies)
-            found = fold(engine, data, "check", grade, _merge)
-            for b, w, v, (loss, bound, n) in zip(bounds, weights, sums, found.totals, strict=True):
-                b.record(w @ w / 2 + loss, bound - v @ v / 2, n)
+            grade = partial(_check, problem, duals.weights, duals.shares, room.copies, room.extra)
+            grade = partial(in_chunks, grade, _merge, 1 + len(bounds) * problem.features.copies)
+            found = fold(job.engine, data, "check", grade, _merge)
+            for p, (loss, bound, n_support) in enumerate(found.totals):
+                objective = half_square(duals.weights[p]) + loss
+                bounds[p].record(objective, bound - half_square(duals.sums[p]), n_support)
             emit(progress(bounds, problem.tol))
-            if all(b.is_final(problem.tol, problem.max_iter) for b in bounds):
+            if all(b.is_final(problem) for b in bounds):
                 counts.n_support = max(b.n_support for b in bounds)
-                return weights, bounds
-            job.count_pass()
-            seed = (problem.seed + bounds[0].n_iter) % 2**63
-            fetch = partial(_fetch, *_cut(found, room.n_source, pool_bytes), seed)
-            pool = fold(engine, data, "fetch", fetch, Block.join)
-            examples = _examples(problem, pool)
-            start = Duals(weights, sums, shares.take(examples, axis=1))
-            goal = problem.tol / 4, _POOL_GAIN, seed
-            duals, _ = engine.call("dual", descend, problem, pool, start, *goal)
-            weights, sums, shares[:, examples] = duals.weights, duals.sums, duals.shares
-            counts.rows_out = len(pool)
-            del pool, start, duals, examples  # before the next pool comes
+                return duals.weights, bounds
+            deal = _Deal.of(found, room.n_source, pool_bytes, problem.seed + 2 * bounds[0].n_iter)
+            for number in range(deal.n_pools):
+                duals, n_pooled = _solve_pool(job, problem, data, duals, deal, number)
+                counts.rows_out = max(counts.rows_out or 0, n_pooled)
+
+
+def _solve_pool(
+    job: Job, problem: Problem, data: Dataset, duals: Duals, deal: _Deal, number: int
+) -> tuple[Duals, int]:
+    job.count_pass()
+    pool = fold(job.engine, data, "fetch", partial(deal.fetch, number), Block.join)
+    examples = _examples(problem, pool)
+    start = replace(duals, shares=duals.shares.take(examples, axis=1))
+    goal = problem.tol / 4, _POOL_GAIN if deal.n_pools == 1 else _TURN_GAIN, deal.seed
+    solved, _ = job.engine.call("dual", descend, problem, pool, start, *goal)
+    duals.shares[:, examples] = solved.shares
+    return replace(solved, shares=duals.shares), len(pool)
 
 
 def _examples(problem: Problem, block: Block) -> Array:
@@ -159,17 +194,3 @@ def _row_bytes(block: Block) -> Array:
 def _merge(parts: Sequence[_Check]) -> _Check:
     totals, volumes = added([p.totals for p in parts]), added([p.volumes for p in parts])
     return _Check(totals, volumes, [run for part in parts for run in part.grades])
-
-
-def _cut(found: _Check, n_source: int, pool_bytes: float) -> tuple[Array, float]:
-    """Each source row's grade, and the level above which a pool's worth of them lies."""
-    grades = np.zeros(n_source, np.uint8)
-    for first, run in found.grades:
-        grades[first : first + len(run)] = run
-    above = np.append(0, np.cumsum(found.volumes[::-1]))
-    return grades, _GRADES - float(np.interp(pool_bytes, above, np.arange(_GRADES + 1)))
-
-
-def _fetch(grades: Array, level: float, seed: int, block: Block) -> Block:
-    drawn = grades[block.rows] + random_keys(seed, block.rows)
-    return Block(block.X, block.y, block.weight, block.rows).take(np.flatnonzero(drawn >= level))

@@ -22,10 +22,10 @@ from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import thread_map
 from reduce_svm.training.job import Job
 
-_STEPS = np.append(0, 2 ** np.linspace(-20, 0, 31))  # at which a pass measures a step's slope
+_STEPS = np.append(0, 2 ** np.linspace(-16, 0, 47))  # at which a pass measures a step's slope
 _FIRST_WIDTH, _NARROWEST = 2.0, 1e-11
-_NARROWING = 4.0
-_CENTRED = 0.1  # of the gap that is due to rounding the corner, what a step may still gain
+_NARROWING = 2.5
+_CENTRED = 0.03  # of the gap that is due to rounding the corner, what a step may still gain
 _SAMPLE_PARTS = 4
 
 
@@ -60,29 +60,30 @@ class _Descent:
     def __init__(self, problem: Problem, p: int, point: Array, width: float) -> None:
         self._problem, self.bounds, self.best = problem, Bounds(), point
         self.trial = _Trial(p, point, point, width)
-        self._value, self._slope = np.inf, 0.0
+        self._value, self._slope = np.inf, 0.0  # at the trial's base
 
     def observe(self, found: _Measure) -> None:
-        w, pull = self.trial.point, found.pulls.sum(axis=0)
+        trial, bounds = self.trial, self.bounds
+        w, pull = trial.point, found.pulls.sum(axis=0)
         loss, bound, rounded, n_support = found.totals
         objective, lower, value = w @ w / 2 + loss, bound - pull @ pull / 2, w @ w / 2 + rounded
-        if objective < self.bounds.objective:
+        if objective < bounds.objective or not np.isfinite(objective):
             self.best = w
-            self.bounds.record(objective, lower, n_support)
+            bounds.record(objective, lower, n_support)
         else:
-            self.bounds.record(self.bounds.objective, lower, self.bounds.n_support)
-        gradient, step = w - pull, w - self.trial.base
+            bounds.record(bounds.objective, lower, bounds.n_support)
+        gradient, step = w - pull, w - trial.base
         if value > self._value + 1e-4 * self._slope + 1e-14 * value and gradient @ step > 0:
             slopes = found.slopes + (1 - _STEPS) * self._slope + _STEPS * (gradient @ step)
             length = np.interp(0, np.maximum.accumulate(slopes), _STEPS)
-            self.trial = replace(self.trial, point=self.trial.base + length * step)
+            self.trial = replace(trial, point=trial.base + length * step)
             self._slope *= length
             return
         if value < self._value:
-            self.bounds.note_gain()
-        self._step(found, gradient, value, loss - bound + w @ pull)
+            bounds.note_gain()
+        self._advance(found, gradient, value, loss - bound + w @ pull)
 
-    def _step(self, found: _Measure, gradient: Array, value: float, corner_gap: float) -> None:
+    def _advance(self, found: _Measure, gradient: Array, value: float, corner_gap: float) -> None:
         trial, width = self.trial, self.trial.width
         step = solve_ridge(found.curvature, 1 / width, -gradient)
         self._value, self._slope = value, gradient @ step
@@ -90,10 +91,8 @@ class _Descent:
         if too_round and -self._slope < _CENTRED * corner_gap and width > _NARROWEST:
             # Aim at the narrower corner's optimum as if the same examples stayed inside it.
             width /= _NARROWING
-            step = solve_ridge(
-                found.curvature, 1 / width, (_NARROWING - 1) * found.pulls[1] - gradient
-            )
-            self._value = np.inf
+            right = (_NARROWING - 1) * found.pulls[1] - gradient
+            step, self._value = solve_ridge(found.curvature, 1 / width, right), np.inf
         self.trial = _Trial(trial.p, trial.point + step, trial.point, width)
 
 
@@ -133,7 +132,7 @@ def _descend(
             with np.errstate(over="ignore", invalid="ignore"):
                 descent.observe(found)
         emit(progress([descent.bounds for descent in descents], problem.tol))
-        pending = [d for d in pending if not d.bounds.is_final(problem.tol, problem.max_iter)]
+        pending = [d for d in pending if not d.bounds.is_final(problem)]
     return descents
 
 

@@ -97,9 +97,11 @@ class Bounds:
     def note_gain(self) -> None:
         self._last_gain = self.n_iter
 
-    def is_final(self, tol: float, max_iter: int) -> bool:
-        stalled = self.n_iter - self._last_gain > _PATIENCE
-        return self.gap <= tol or self.n_iter >= max_iter or stalled
+    def is_spent(self, max_iter: int) -> bool:
+        return self.n_iter >= max_iter or self.n_iter - self._last_gain > _PATIENCE
+
+    def is_final(self, problem: Problem) -> bool:
+        return self.gap <= problem.tol or self.is_spent(problem.max_iter)
 
 
 def progress(bounds: list[Bounds], tol: float) -> SolveProgress:

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
@@ -32,7 +33,10 @@ from reduce_svm.selection.selector import seed_of
 from reduce_svm.stored import Stored
 from reduce_svm.training.job import Job
 
-_FEW_FEATURES, _FEW_OUT_OF_CORE = 512, 2048  # up to which Newton's method is the faster
+# Newton's method is the faster for few features. For some more, it still needs the fewer passes,
+# and minds no scale: sweeps grow with the hardness, an example's cost times its squared norm.
+_FEW_FEATURES = {LOSSES["squared_hinge"]: 512, LOSSES["hinge"]: 128}
+_MOST_FOR_NEWTON, _MOST_HARDNESS = 2048, 1e4
 _SAMPLE_SHARE, _MOST_SAMPLED, _CLASS_FLOOR = 1 / 12, 400_000, 256
 _LETTER_COPIES = 2  # of a string's bytes, beyond those that any block is allowed
 _PEEK_ROWS = 1024
@@ -124,8 +128,8 @@ class LinearSVC(LinearClassifier):
             classes = Classes.of(rows, job.survey(rows, plan), class_weight)
             costs = cost_table(C, classes.weight)
             problem = Problem(features, constant, loss, costs, tol, max_iter, seed)
-            method = self._method(job, problem, classes)
-            solve = dual.maximise if method == "dual" else newton.minimise
+            in_dual = _suits_dual(job, problem, classes) if self.dual == "auto" else self.dual
+            method, solve = ("dual", dual.maximise) if in_dual else ("newton", newton.minimise)
             weights, bounds = solve(job, problem, classes)
             report = LinearReport.of(job, data, method, tol, bounds)
             conclude(report)
@@ -138,13 +142,6 @@ class LinearSVC(LinearClassifier):
         if not report.exact:
             warnings.warn(report.verdict, ConvergenceWarning, stacklevel=2)
         return self
-
-    def _method(self, job: Job, problem: Problem, classes: Classes) -> str:
-        if self.dual != "auto":
-            return "dual" if self.dual else "newton"
-        most = _FEW_FEATURES if dual.Room(job, problem, classes).holds_all else _FEW_OUT_OF_CORE
-        fits = pass_bytes(problem.size, job.engine.slots) <= job.memory.solver_bytes
-        return "newton" if problem.features.size <= most and fits else "dual"
 
     def blocks_of(self, X: Any, y: Any = None, weight: Any = None) -> Dataset:
         features = self._fitted.features
@@ -169,6 +166,19 @@ class LinearSVC(LinearClassifier):
         self._unpack_model(stored, features.bound(width))
         self.class_weight_ = stored.array("class_weight", self.classes_.shape)
         self.n_iter_ = int(stored.number("n_iter", 1))
+
+
+def _suits_dual(job: Job, problem: Problem, classes: Classes) -> bool:
+    features = problem.features
+    fits = pass_bytes(problem.size, job.engine.slots) <= job.memory.solver_bytes
+    if features.size > _MOST_FOR_NEWTON or not fits:
+        return True
+    if features.size <= _FEW_FEATURES[problem.loss]:
+        return False
+    examples, chunk = next(features.chunks(classes.sample.X))
+    cost = np.abs(problem.signed_costs(0, classes.sample, examples)).mean()
+    hardness = cost * np.square(chunk.values).sum() / len(examples)
+    return hardness < _MOST_HARDNESS and dual.Room(job, problem, classes).holds_all
 
 
 def _settings(value: Any) -> Any:

@@ -1,0 +1,221 @@
+import json
+import pickle
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn import svm
+from sklearn.base import clone
+from sklearn.datasets import dump_svmlight_file
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import check_estimator
+
+import reduce_svm as rs
+from reduce_svm.events import SolveProgress, listening
+from reduce_svm.linear import Degree2, Hashed, LinearSVC, VirtualExamples, WeightedDegree
+from reduce_svm.runtime.threads import Stopped, allow
+from reduce_svm.training import memory
+from tests.linear import explicit
+from tests.linear.explicit import blobs, objective
+
+both_losses = pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+both_methods = pytest.mark.parametrize("dual", [False, True])
+
+
+def liblinear(X, y, weight=None, **parameters):
+    peer = svm.LinearSVC(dual=True, tol=1e-7, max_iter=10**6, random_state=0, **parameters)
+    return peer.fit(X, y, weight)
+
+
+def same_weights(ours, theirs, atol=1e-3):
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=atol)
+    np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=atol)
+
+
+def room(megabytes, processes=1):
+    """A memory_limit that leaves this much beside what is set aside for the processes."""
+    return processes * memory._PROCESS_BYTES + (megabytes << 20)
+
+
+@both_losses
+@both_methods
+@pytest.mark.parametrize(
+    ("k", "layout", "parameters"),
+    [
+        (2, np.asarray, {"C": 3, "intercept_scaling": 2.5, "class_weight": {0: 3}}),
+        (2, sp.csr_array, {"fit_intercept": False}),
+        (4, np.asarray, {"C": 0.3, "class_weight": {1: 4, 2: 0.5}}),
+        (3, sp.csr_array, {}),
+    ],
+)
+def test_reaches_liblinears_optimum(loss, dual, k, layout, parameters):
+    (X, y), rng = blobs(d=30, k=k), np.random.default_rng(1)
+    X, weight = layout(X * (rng.random(X.shape) < 0.15)), rng.integers(1, 4, len(y)) / 2
+    ours = LinearSVC(loss=loss, dual=dual, tol=1e-10, **parameters).fit(X, y, weight)
+    theirs = liblinear(X, y, weight, loss=loss, **parameters)
+    same_weights(ours, theirs)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=5e-3)
+
+
+@both_losses
+@both_methods
+@pytest.mark.parametrize("tol", [1e-1, 1e-4])
+def test_the_reported_gap_is_true(loss, dual, tol):
+    X, y = blobs(2000)
+    model = LinearSVC(loss=loss, dual=dual, tol=tol).fit(X, y)
+    report, best = model.report_, objective(liblinear(X, y, loss=loss), X, y)
+    assert report.objective == pytest.approx(objective(model, X, y), rel=1e-10)
+    assert 1 - best / report.objective - 1e-12 <= report.duality_gap <= tol
+    assert report.exact and "Converged" in repr(report) and "Converged" in report._repr_html_()
+    assert json.loads(json.dumps(report.to_dict()))["duality_gap"] == report.duality_gap
+
+
+@both_losses
+@both_methods
+@pytest.mark.parametrize("name", ["degree2", "hashed", "strings", "virtual"])
+def test_a_map_trains_as_its_stored_features_do(loss, dual, name):
+    (X, y), copies = blobs(120, k=3), 1
+    if name == "degree2":
+        features, stored = Degree2(0.5), explicit.degree2(X, 0.5)
+    elif name == "hashed":
+        features = Hashed(Degree2(), bits=4)
+        stored = explicit.degree2(X) @ explicit.hashing_matrix(28, 4, 0)
+    elif name == "strings":
+        X, y = explicit.dna(length=8)
+        features, stored = WeightedDegree(2), explicit.kmers(X, explicit.order_weights(2), True)
+    else:
+        features, copies = VirtualExamples([np.fliplr], Degree2()), 2
+        stored = explicit.degree2(np.vstack([X, np.fliplr(X)]))
+    ours = LinearSVC(0.5, loss=loss, dual=dual, features=features, tol=1e-10).fit(X, y)
+    theirs = liblinear(stored, np.tile(y, copies), C=0.5 / copies, loss=loss)
+    same_weights(ours, theirs)
+    expected = theirs.decision_function(stored[: len(y)])
+    np.testing.assert_allclose(ours.decision_function(X), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("features", [None, Degree2()])
+def test_check_estimator(features):
+    check_estimator(LinearSVC(features=features, tol=1e-4 if features is None else 1e-8))
+
+
+@both_losses
+def test_unscaled_features_converge(loss):
+    X, y = blobs(3000)
+    X = X * [1e4, 1, 1e-3, 300, 1, 1] + [5e4, 0, 0, 2000, 0, 0]
+    assert LinearSVC(loss=loss).fit(X, y).report_.exact
+
+
+@both_losses
+def test_a_large_sorted_set_takes_few_passes(loss, client):
+    X, y = blobs(60_000)
+    order = np.argsort(y, kind="stable")
+    model = LinearSVC(loss=loss).fit(da.from_array(X[order], chunks=15_000), y[order])
+    assert model.report_.finish == "newton" and model.report_.n_passes <= 10
+    best = objective(svm.LinearSVC(loss=loss, tol=1e-2, max_iter=10**5).fit(X, y), X, y)
+    assert objective(model, X, y) <= best * (1 + 1e-4)
+
+
+def wide_and_sorted(n, k):
+    rng = np.random.default_rng(0)
+    columns = np.sort(rng.integers(0, 50, (n, 60)) + 50 * np.arange(60), axis=1)
+    X = sp.csr_array((np.full(n * 60, 0.125), columns.ravel(), np.arange(n + 1) * 60), (n, 3000))
+    y = (X @ rng.normal(size=(3000, k)) + 0.2 * rng.normal(size=(n, k))).argmax(axis=1)
+    return X[np.argsort(y)], np.sort(y)
+
+
+@pytest.mark.parametrize(("loss", "k"), [("squared_hinge", 2), ("hinge", 3)])
+def test_rows_beyond_the_memory_limit(loss, k):
+    X, y = wide_and_sorted(30_000, k)
+    weight = np.arange(len(y)) % 7 / 6
+    whole = LinearSVC(loss=loss).fit(X, y, weight)
+    model = clone(whole).set_params(memory_limit=room(45), n_jobs=1).fit(X, y, weight)
+    assert model.report_.stages[-1].rows_out < len(y) / 2 and model.report_.exact
+    assert model.report_.objective == pytest.approx(objective(model, X, y, weight), rel=1e-10)
+    assert model.report_.objective == pytest.approx(whole.report_.objective, rel=1e-4)
+
+
+def test_pools_stay_within_the_limit():
+    X, y = blobs(250_000, 18)
+    model = LinearSVC(1e-3, dual=True, tol=0.05, memory_limit=room(45), n_jobs=1)
+    model.fit(X[:1000], y[:1000])  # compiling is charged elsewhere
+    tracemalloc.start()
+    try:
+        model.fit(X, y)
+        assert tracemalloc.get_traced_memory()[1] < 45 << 20
+    finally:
+        tracemalloc.stop()
+    assert model.report_.stages[-1].rows_out < len(y) / 2
+
+
+def test_pools_on_a_cluster(client):
+    X, y = wide_and_sorted(14_000, 2)
+    model = LinearSVC(0.3, memory_limit=room(90, processes=3)).fit(X, y)
+    assert model.report_.stages[-1].rows_out < len(y) and model.report_.exact
+    assert objective(model, X, y) == pytest.approx(
+        objective(liblinear(X, y, C=0.3), X, y), rel=1e-4
+    )
+
+
+def test_classes_take_turns_when_their_curvatures_do_not_fit():
+    X, y = blobs(900, 250, k=5)
+    model = LinearSVC(0.01, memory_limit=room(45), n_jobs=1).fit(X, y)
+    assert [stage.name for stage in model.report_.stages].count("newton") > 1
+    same_weights(model, LinearSVC(0.01).fit(X, y), atol=1e-9)
+
+
+@both_methods
+def test_blocks_do_not_matter(dual):
+    X, y = blobs()
+    whole, cut = LinearSVC(dual=dual).fit(X, y), da.from_array(X, chunks=(70, 4))
+    same_weights(LinearSVC(dual=dual).fit(cut, y), whole, atol=1e-10)
+    np.testing.assert_array_equal(whole.predict(cut).compute(), whole.predict(X))
+
+
+def test_libsvm_text_of_another_width(tmp_path):
+    X, y = blobs()
+    for name, rows in {"train": X[:, :5], "wider": X, "narrower": X[:, :3]}.items():
+        dump_svmlight_file(rows, y, str(tmp_path / f"{name}.svm"), zero_based=False)
+    model = LinearSVC(features=Degree2()).fit(rs.read(tmp_path / "train.svm"))
+    for name, rows in {"wider": X[:, :5], "narrower": X[:, :5] * [1, 1, 1, 0, 0]}.items():
+        found = model.decision_function(rs.read(tmp_path / f"{name}.svm")).compute()
+        np.testing.assert_allclose(found, model.decision_function(rows))
+
+
+@both_methods
+def test_an_unfinished_fit_warns(dual):
+    with pytest.warns(ConvergenceWarning, match="Not converged"):
+        model = LinearSVC(loss="hinge", dual=dual, max_iter=2).fit(*blobs())
+    assert not model.report_.exact and model.n_iter_ == 2
+
+
+@both_methods
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_overflow_is_an_error_that_leaves_the_earlier_model(dual):
+    X, y = blobs()
+    model = LinearSVC(dual=dual).fit(X, y)
+    before = pickle.dumps(model)
+    with pytest.raises(ValueError, match="overflow"):
+        model.fit(X[:, :3] * 1e200, y + 1)
+    assert pickle.dumps(model) == before
+
+
+@both_methods
+def test_progress_is_told_and_a_fit_can_be_stopped(dual):
+    events = []
+
+    def heard():
+        return any(isinstance(event, SolveProgress) for event in events)
+
+    with listening(events.append), allow(2, heard), pytest.raises(Stopped):
+        LinearSVC(dual=dual).fit(*blobs())
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"C": 0}, {"loss": "log"}, {"dual": 2}, {"tol": 0}, {"max_iter": 0}, {"intercept_scaling": 0}],
+)
+def test_bad_parameters(wrong):
+    with pytest.raises(ValueError, match=repr(*wrong)):
+        LinearSVC(**wrong).fit(*blobs())
