@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, read_only
 from reduce_svm.runtime.jit import hot, inline, summing
+from reduce_svm.runtime.simd import accumulate, lanes, load
 
-NO_COLUMNS = np.empty(0, np.uint64)
+_NO_COLUMNS = np.empty(0, np.uint64)
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -33,17 +34,15 @@ class Chunk(NamedTuple):
         return cls(np.empty(starts[-1]), np.empty(0 if dense else starts[-1], np.uint64), starts)
 
     @classmethod
-    def of_dense(cls, X: Array) -> Self:
-        values = np.array(X, np.float64, order="C").reshape(-1)
-        return cls(values, NO_COLUMNS, np.arange(0, X.size + 1, X.shape[1]))
-
-    @classmethod
     def of_rows(cls, X: Matrix, rows: Array) -> Self:
         if not sp.issparse(X):
-            return cls.of_dense(X.take(rows, axis=0))
+            width, size = X.shape[1], len(rows) * X.shape[1]
+            chunk = cls(np.empty(size), _NO_COLUMNS, np.arange(0, size + 1, width))
+            _copy_dense(read_only(X).reshape(-1), width, rows, chunk.values)
+            return chunk
         firsts = X.indptr[rows].astype(np.int64)
         chunk = cls.empty(X.indptr[rows + 1] - firsts)
-        _copy_rows(read_only(X.data), read_only(X.indices), firsts, chunk)
+        _copy_sparse(read_only(X.data), read_only(X.indices), firsts, chunk)
         return chunk
 
     def norm_table(self) -> Array:
@@ -53,7 +52,19 @@ class Chunk(NamedTuple):
 
 
 @hot
-def _copy_rows(values: Array, columns: Array, firsts: Array, out: Chunk) -> None:
+def _copy_dense(flat: Array, width: int, rows: Array, out: Array) -> None:
+    """A run of consecutive rows goes in one loop, which vectorises however narrow they are."""
+    first = 0
+    for i in range(1, len(rows) + 1):
+        if i == len(rows) or rows[i] != rows[i - 1] + 1:
+            source, target = flat[rows[first] * width :], out[first * width : i * width]
+            for k in range(len(target)):
+                target[k] = source[k]
+            first = i
+
+
+@hot
+def _copy_sparse(values: Array, columns: Array, firsts: Array, out: Chunk) -> None:
     for i in range(len(firsts)):
         first, start = np.uintp(firsts[i]), np.uintp(out.starts[i])
         for k in range(np.uintp(out.starts[i + 1]) - start):
@@ -82,7 +93,10 @@ def add(chunk: Chunk, constant: float, i: int, amount: float, w: Array) -> None:
         for k in range(start, stop):
             w[chunk.columns[k]] += amount * chunk.values[k]
     else:
-        for k in range(stop - start):
+        whole = (stop - start) - (stop - start) % np.uintp(lanes(w))
+        for at in range(0, np.intp(whole), lanes(w)):
+            accumulate(w, at, load(chunk.values, chunk.starts[i] + at), amount)
+        for k in range(whole, stop - start):
             w[k] += amount * chunk.values[start + k]
     w[-1] += amount * constant
 

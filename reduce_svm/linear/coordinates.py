@@ -38,7 +38,7 @@ def descend(
 ) -> tuple[Duals, list[Bounds]]:
     """Change the block's shares until their part of the gap is within `tol`, or `gain` times
     what it was. Writes to `start` if it can. The bounds hold only if the block is all the rows."""
-    duals = Duals(*(np.require(array, requirements="CW") for array in vars(start).values()))
+    duals = Duals(*(np.require(array, None, ["C", "W"]) for array in vars(start).values()))
     norms, bounds = np.full(duals.shares.shape[1], -1.0), [Bounds() for _ in problem.costs]
     emit = emitter()
 

@@ -40,7 +40,6 @@ class Gram:
         self._size, side = size, _padded(size)
         self._sums = np.zeros((side, side))
         self._buffer = aligned_empty(_BUFFERED_ROWS * side, np.float64).reshape(-1, side)
-        self._buffer[:] = 0
 
     def add(self, chunk: Chunk, constant: float, weights: Array) -> None:
         """The weights are not negative. An example of weight zero costs nothing."""
@@ -83,15 +82,22 @@ def _add_sparse(chunk: Chunk, constant: float, weights: Array, size: int, sums: 
 def _add_dense(
     chunk: Chunk, constant: float, weights: Array, size: int, buffer: Array, sums: Array
 ) -> None:
-    count = 0
+    count, side, dense = 0, buffer.shape[1], len(chunk.columns) == 0
     for i in range(len(weights)):
         if weights[i]:
-            add(chunk, constant, i, math.sqrt(weights[i]), buffer[count][:size])
+            root, start = math.sqrt(weights[i]), chunk.starts[i]
+            if dense and start + side <= len(chunk.values):
+                # Whole vectors run on into the next example, which only the padding sees.
+                for k in range(0, side, lanes(buffer)):
+                    store(buffer, count * side + k, load(chunk.values, start + k) * root)
+                buffer[count, size - 1] = root * constant
+            else:
+                for k in range(0, side, lanes(buffer)):
+                    store(buffer, count * side + k, filled(buffer, 0.0))
+                add(chunk, constant, i, root, buffer[count][:size])
             count += 1
         if count == len(buffer) or i == len(weights) - 1:
             _add_products(buffer, count, size, sums)
-            for k in range(0, count * buffer.shape[1], lanes(buffer)):
-                store(buffer, k, filled(buffer, 0.0))
             count = 0
 
 

@@ -44,7 +44,7 @@ class KernelValues(FeatureMap):
 
     def chunk(self, X: Matrix, examples: Array) -> Chunk:
         rows = self._points.space.embed(take_rows(X, examples))
-        return Chunk.of_dense(tile(self._points, rows)[:, : self.size])
+        return Chunk.of_rows(tile(self._points, rows)[:, : self.size], np.arange(len(examples)))
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ class Moments:
         rounding, left = _ROUNDING * self.merge([self, rows]).sums[:, -1], rest.sums[:, -1]
         if (left < -rounding).any():
             raise ValueError(
-                f"These rows of class {rest.labels[left < -rounding].tolist()[0]!r} weigh more than "
-                "the model holds of it. Were they added, and with these weights and this age?"
+                f"These rows of class {rest.labels[left < -rounding].tolist()[0]!r} weigh more "
+                "than the model holds of it. Were they added, and with these weights and this age?"
             )
         gone = left < rounding
         rest.sums[gone] = 0

@@ -13,7 +13,7 @@ import numpy as np
 from reduce_svm.arrays import Array, read_only
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
-from reduce_svm.dataset.passes import fold
+from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
 from reduce_svm.linear.chunk import Chunk, add, dot
 from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
@@ -86,7 +86,7 @@ class _Descent:
     def _advance(self, found: _Measure, gradient: Array, value: float, corner_gap: float) -> None:
         trial, width = self.trial, self.trial.width
         step = solve_ridge(found.curvature, 1 / width, -gradient)
-        self._value, self._slope = value, gradient @ step
+        self._value, self._slope = value, float(gradient @ step)
         too_round = corner_gap > self._problem.tol * value / 2 and not self._problem.loss.ridge
         if too_round and -self._slope < _CENTRED * corner_gap and width > _NARROWEST:
             # Aim at the narrower corner's optimum as if the same examples stayed inside it.
@@ -170,7 +170,7 @@ def _measure(problem: Problem, trials: list[_Trial], block: Block) -> list[_Meas
 
 def _merge(parts: Sequence[list[_Measure]]) -> list[_Measure]:
     return [
-        _Measure(*map(sum, zip(*(vars(measure).values() for measure in measures), strict=True)))
+        _Measure(*map(added, zip(*(vars(measure).values() for measure in measures), strict=True)))
         for measures in zip(*parts, strict=True)
     ]
 

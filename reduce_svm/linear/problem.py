@@ -8,7 +8,7 @@ shares 0 <= a <= cap. So any shares prove a lower bound: sum_i cost_i (a_i - rid
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, SupportsInt
 
 import numpy as np
 
@@ -85,7 +85,7 @@ class Bounds:
         """As a share of the objective."""
         return max(0.0, 1 - self.lower / self.objective) if self.objective else 0.0
 
-    def record(self, objective: float, lower: float, n_support: float) -> None:
+    def record(self, objective: float, lower: float, n_support: SupportsInt) -> None:
         if not math.isfinite(objective):
             raise overflow_error()
         self.n_iter += 1

@@ -76,8 +76,8 @@ class VirtualExamples(_Virtual):
     def _apply(self, variant: int, X: Matrix) -> Matrix:
         if not variant:
             return X
-        made = self.transforms[variant - 1](X)
-        made = sp.csr_array(made, dtype=float) if sp.issparse(made) else np.asarray(made, float)
+        made: Any = self.transforms[variant - 1](X)
+        made = (sp.csr_array if sp.issparse(made) else np.asarray)(made, dtype=float)
         if made.shape != X.shape:
             raise ValueError(
                 f"transforms[{variant - 1}] turns the shape {X.shape} to {made.shape}."

@@ -120,7 +120,7 @@ def test_a_large_sorted_set_takes_few_passes(loss, client):
 def wide_and_sorted(n, k):
     rng = np.random.default_rng(0)
     columns = np.sort(rng.integers(0, 50, (n, 60)) + 50 * np.arange(60), axis=1)
-    X = sp.csr_array((np.full(n * 60, 0.125), columns.ravel(), np.arange(n + 1) * 60), (n, 3000))
+    X = sp.csr_matrix((np.full(n * 60, 0.125), columns.ravel(), np.arange(n + 1) * 60), (n, 3000))
     y = (X @ rng.normal(size=(3000, k)) + 0.2 * rng.normal(size=(n, k))).argmax(axis=1)
     return X[np.argsort(y)], np.sort(y)
 
