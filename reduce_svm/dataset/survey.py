@@ -95,6 +95,14 @@ def positions_among(labels: Array, block: Block) -> Array:
 
 def factorise(block: Block) -> tuple[Array, Array]:
     """The distinct labels, sorted, and each row's position among them."""
+    y = block.y
+    if type(y) is np.ndarray and np.can_cast(y.dtype, np.intp):
+        low, high = int(y.min()), int(y.max())
+        if high - low < MOST_CLASSES:  # counting is several times faster than hashing
+            shifted = np.subtract(y, low, dtype=np.intp)
+            present = np.bincount(shifted) > 0
+            np.take(np.cumsum(present) - 1, shifted, out=shifted, mode="clip")
+            return (low + np.flatnonzero(present)).astype(y.dtype), shifted
     positions, found = pd.factorize(
         block.y.astype(object) if block.y.dtype.kind in "US" else block.y
     )

@@ -113,6 +113,7 @@ class _Ascent:
         for examples, chunk in problem.features.chunks(self._X, active):
             rules = problem.loss, stiffness, slack, chunk.norm_table()
             _sweep_chunk(chunk, problem.constant, examples, *state, *rules, totals)
+            del chunk  # so that the next one takes its place in the cache
         return totals[0], totals[1], _move(self._w, self._v, 0.0, stiffness)
 
 

@@ -24,7 +24,7 @@ from reduce_svm.estimators.parameters import refuse
 from reduce_svm.linear.chunk import Chunk, add_each, dot_each
 from reduce_svm.runtime.threads import check_stop, thread_map
 
-_CHUNK_ENTRIES = 1 << 16
+_CHUNK_ENTRIES = 1 << 17  # of dense rows; those of sparse rows count twice, for their columns
 
 
 class FeatureMap(BaseEstimator):
@@ -107,7 +107,7 @@ class FeatureMap(BaseEstimator):
             return [examples[start : start + step] for start in range(0, len(examples), step)]
         rows = examples // self.copies
         sizes = self.entries((X.indptr[rows + 1] - X.indptr[rows]).astype(np.int64)) + 1
-        firsts = np.flatnonzero(np.diff(np.cumsum(sizes) // _CHUNK_ENTRIES, prepend=-1))
+        firsts = np.flatnonzero(np.diff(2 * np.cumsum(sizes) // _CHUNK_ENTRIES, prepend=-1))
         return [examples[start:stop] for start, stop in pairwise([*firsts, len(examples)])]
 
     def chunks(self, X: Matrix, examples: Array | None = None) -> Iterator[tuple[Array, Chunk]]:

@@ -52,20 +52,20 @@ class Gram:
     @property
     def upper(self) -> Array:
         """Entries below the diagonal mean nothing."""
-        return self._sums[: self._size, : self._size]
+        return self._sums[: self._size, : self._size].T
 
 
 def solve_ridge(upper: Array, scale: float, right: Array) -> Array:
     """Solve (I + scale * G) x = right. Raises `LinAlgError` if G is no sum of squares."""
     for ridge in _RIDGES:
-        matrix = np.triu(upper) * scale
+        matrix = np.tril(upper.T) * scale
         if not np.isfinite(matrix).all():
             raise overflow_error()
         # Beside huge features the identity is lost to rounding, and a little more stands in.
         np.fill_diagonal(matrix, 1 + (1 + ridge) * matrix.diagonal())
-        factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, overwrite_a=True)
         if not failed:
-            return scipy.linalg.lapack.dpotrs(factor, right, lower=True)[0]
+            return scipy.linalg.lapack.dpotrs(factor, right)[0]
     raise np.linalg.LinAlgError("The sums of products are not positive definite.")
 
 
@@ -75,7 +75,7 @@ def _add_sparse(chunk: Chunk, constant: float, weights: Array, size: int, sums: 
         if weights[i]:
             for k in range(chunk.starts[i], chunk.starts[i + 1]):
                 add(chunk, constant, i, weights[i] * chunk.values[k], sums[chunk.columns[k]][:size])
-            sums[size - 1, size - 1] += weights[i] * constant**2
+            add(chunk, constant, i, weights[i] * constant, sums[size - 1][:size])
 
 
 @hot
@@ -105,8 +105,8 @@ def _add_dense(
 def _add_products(rows: Array, count: int, size: int, sums: Array) -> None:
     """Four rows of the sums, one vector wide, stay in registers while the examples go by."""
     side = rows.shape[1]
-    for column in range(0, side if count else 0, lanes(rows)):
-        for row in range(0, min(size, column + lanes(rows)), 4):
+    for column in range(0, size if count else 0, lanes(rows)):
+        for row in range(column, size, 4):
             a = b = c = d = filled(rows, 0.0)
             for start in range(0, count * side, side):
                 vector = load(rows, start + column)

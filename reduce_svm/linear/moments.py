@@ -143,18 +143,23 @@ def _require_room(memory: MemoryPlan, features: FeatureMap, n_grams: int) -> Non
 
 
 def _sum_block(memory: MemoryPlan, features: FeatureMap, by_class: bool, block: Block) -> Moments:
-    (labels, codes), weights = factorise(block), checked_weights(block)
+    labels, codes = factorise(block)
+    given = checked_weights(block) if len(block.weight) else None
     count, X = len(labels) if by_class else 1, block.X
     _require_room(memory, features, count)
-    if X.shape[1] > features.width:  # LIBSVM text, with indices that the first rows lacked
-        X = X[:, : features.width]
+    if X.shape[1] > features.width:
+        raise ValueError(
+            f"{block.origin} has {X.shape[1]:,} features, but the model's first rows fixed their "
+            f"number at {features.width:,}."
+        )
     sums = np.zeros((len(labels), features.size + 1))
     grams = [Gram(features.size + 1) for _ in range(count)]
     for rows, chunk in features.chunks(X):
         run = slice(rows[0], rows[-1] + 1)
-        add_each(chunk, 1.0, weights[run], codes[run], sums)
+        weights = np.ones(len(rows)) if given is None else given[run]
+        add_each(chunk, 1.0, weights, codes[run], sums)
         for code, gram in enumerate(grams):
-            gram.add(chunk, 1.0, weights[run] * (codes[run] == code) if by_class else weights[run])
+            gram.add(chunk, 1.0, weights * (codes[run] == code) if by_class else weights)
     return Moments(labels, sums, np.triu([gram.upper for gram in grams]), by_class)
 
 

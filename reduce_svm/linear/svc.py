@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -26,7 +26,7 @@ from reduce_svm.linear.features import FeatureMap, check_features
 from reduce_svm.linear.gram import pass_bytes
 from reduce_svm.linear.letters import ANY_LENGTH
 from reduce_svm.linear.model import LinearClassifier, LinearModel
-from reduce_svm.linear.problem import LOSSES, Problem, cost_table
+from reduce_svm.linear.problem import LOSSES, Loss, Problem, cost_table
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
 from reduce_svm.selection.selector import seed_of
@@ -40,6 +40,17 @@ _MOST_FOR_NEWTON, _MOST_HARDNESS = 2048, 1e4
 _SAMPLE_SHARE, _MOST_SAMPLED, _CLASS_FLOOR = 1 / 12, 400_000, 256
 _LETTER_COPIES = 2  # of a string's bytes, beyond those that any block is allowed
 _PEEK_ROWS = 1024
+
+
+class Settings(NamedTuple):
+    C: float
+    class_weight: Any
+    features: FeatureMap
+    constant: float
+    loss: Loss
+    tol: float
+    max_iter: int
+    seed: int
 
 
 class LinearSVC(LinearClassifier):
@@ -108,20 +119,25 @@ class LinearSVC(LinearClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
+    def settings(self) -> Settings:
+        """The checked parameters. A map's own are checked once the rows' width is known."""
+        check_choice("dual", self.dual, ("auto", False, True))
+        intercept = check_choice("fit_intercept", self.fit_intercept, (False, True))
+        return Settings(
+            C=check_real("C", self.C, "a positive, finite number"),
+            class_weight=check_class_weight(self.class_weight),
+            features=check_features(self.features),
+            constant=check_real("intercept_scaling", self.intercept_scaling) * bool(intercept),
+            loss=LOSSES[check_choice("loss", self.loss, tuple(LOSSES))],
+            tol=check_real("tol", self.tol),
+            max_iter=check_whole("max_iter", self.max_iter, 1),
+            seed=seed_of(self.random_state),
+        )
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on an array, sparse matrix, table, Dask collection or `Dataset`, or on strings."""
-        C, tol = check_real("C", self.C, "a positive, finite number"), check_real("tol", self.tol)
-        loss = LOSSES[check_choice("loss", self.loss, tuple(LOSSES))]
-        constant = check_real("intercept_scaling", self.intercept_scaling)
-        constant *= bool(check_choice("fit_intercept", self.fit_intercept, (False, True)))
-        max_iter, seed = check_whole("max_iter", self.max_iter, 1), seed_of(self.random_state)
-        check_choice("dual", self.dual, ("auto", False, True))
-        class_weight, features = (
-            check_class_weight(self.class_weight),
-            check_features(self.features),
-        )
+        C, class_weight, features, constant, loss, tol, max_iter, seed = self.settings()
         data = self._labelled(features.dataset(X, y, sample_weight), None, None)
-
         with watched(self, self.verbose) as conclude, self._job() as job:
             data = job.counted(data)
             features, rows, plan = _first_look(job, features, data, seed)

@@ -86,11 +86,13 @@ def test_the_kernel_form(kernel):
 
 
 def test_check_estimator():
-    check_estimator(ProximalSVC())
+    check_estimator(ProximalSVC(), on_skip=None)
     reason = "The centres are drawn among rows, so a repeated row can be a centre twice."
     names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
     check_estimator(
-        ProximalSVC(kernel="rbf", n_centres=50), expected_failed_checks=dict.fromkeys(names, reason)
+        ProximalSVC(kernel="rbf", n_centres=50),
+        expected_failed_checks=dict.fromkeys(names, reason),
+        on_skip=None,
     )
 
 
