@@ -56,8 +56,7 @@ class Problem:
 
     def signed_costs(self, p: int, block: Block, examples: Array | None = None) -> Array:
         copies = self.features.copies
-        if examples is None:
-            return np.repeat(self.costs[p].take(block.y) * block.weight / copies, copies)
+        examples = np.arange(len(block) * copies) if examples is None else examples
         rows = examples // copies if copies > 1 else examples
         return (self.costs[p] / copies).take(block.y.take(rows)) * block.weight.take(rows)
 

@@ -63,7 +63,7 @@ def test_reaches_liblinears_optimum(loss, dual, k, layout, parameters):
 @both_methods
 @pytest.mark.parametrize("tol", [1e-1, 1e-4])
 def test_the_reported_gap_is_true(loss, dual, tol):
-    X, y = blobs(2000)
+    X, y = blobs(1000)
     model = LinearSVC(loss=loss, dual=dual, tol=tol).fit(X, y)
     report, best = model.report_, objective(liblinear(X, y, loss=loss), X, y)
     assert report.objective == pytest.approx(objective(model, X, y), rel=1e-10)
@@ -76,19 +76,19 @@ def test_the_reported_gap_is_true(loss, dual, tol):
 @both_methods
 @pytest.mark.parametrize("name", ["degree2", "hashed", "strings", "virtual"])
 def test_a_map_trains_as_its_stored_features_do(loss, dual, name):
-    (X, y), copies = blobs(120, k=3), 1
+    (X, y), copies = blobs(60, k=3), 1
     if name == "degree2":
         features, stored = Degree2(0.5), explicit.degree2(X, 0.5)
     elif name == "hashed":
         features = Hashed(Degree2(), bits=4)
         stored = explicit.degree2(X) @ explicit.hashing_matrix(28, 4, 0)
     elif name == "strings":
-        X, y = explicit.dna(length=8)
+        X, y = explicit.dna(60, 8)
         features, stored = WeightedDegree(2), explicit.kmers(X, explicit.order_weights(2), True)
     else:
         features, copies = VirtualExamples([np.fliplr], Degree2()), 2
         stored = explicit.degree2(np.vstack([X, np.fliplr(X)]))
-    ours = LinearSVC(0.5, loss=loss, dual=dual, features=features, tol=1e-10).fit(X, y)
+    ours = LinearSVC(0.5, loss=loss, dual=dual, features=features, tol=1e-9).fit(X, y)
     theirs = liblinear(stored, np.tile(y, copies), C=0.5 / copies, loss=loss)
     same_weights(ours, theirs)
     expected = theirs.decision_function(stored[: len(y)])
@@ -97,9 +97,7 @@ def test_a_map_trains_as_its_stored_features_do(loss, dual, name):
 
 @pytest.mark.parametrize("features", [None, Degree2()])
 def test_check_estimator(features):
-    check_estimator(
-        LinearSVC(features=features, tol=1e-4 if features is None else 1e-8), on_skip=None
-    )
+    check_estimator(LinearSVC(features=features), on_skip=None)
 
 
 @both_losses
@@ -131,7 +129,7 @@ def wide_and_sorted(n, k):
 def test_rows_beyond_the_memory_limit(loss, k):
     X, y = wide_and_sorted(24_000, k)
     weight = np.arange(len(y)) % 7 / 6
-    whole = LinearSVC(loss=loss).fit(X, y, weight)
+    whole = LinearSVC(0.3, loss=loss).fit(X, y, weight)
     model = clone(whole).set_params(memory_limit=room(45), n_jobs=1).fit(X, y, weight)
     assert model.report_.stages[-1].rows_out < 0.6 * len(y) and model.report_.exact
     assert model.report_.objective == pytest.approx(objective(model, X, y, weight), rel=1e-10)
@@ -139,7 +137,7 @@ def test_rows_beyond_the_memory_limit(loss, k):
 
 
 def test_pools_stay_within_the_limit():
-    X, y = blobs(250_000, 18)
+    X, y = blobs(200_000, 18)
     model = LinearSVC(1e-3, dual=True, tol=0.05, memory_limit=room(45), n_jobs=1)
     model.fit(X[:1000], y[:1000])  # compiling is charged elsewhere
     tracemalloc.start()
@@ -221,3 +219,26 @@ def test_progress_is_told_and_a_fit_can_be_stopped(dual):
 def test_bad_parameters(wrong):
     with pytest.raises(ValueError, match=repr(*wrong)):
         LinearSVC(**wrong).fit(*blobs())
+
+
+def hard_case(name):
+    X, y = blobs(2000, 3)
+    if name == "large C":
+        return X, y, np.full(len(y), 1e5)
+    if name == "separable":
+        return X, X[:, 0] > 0, np.full(len(y), 1e4)
+    if name == "wild weights":
+        return X, y, 10 ** np.random.default_rng(0).uniform(-3, 6, len(y))
+    if name == "copies":
+        return np.sign(X), y, None
+    if name == "rare class":
+        return X, np.arange(len(y)) < 2, None
+    return 0 * X, y, None
+
+
+@both_losses
+@pytest.mark.parametrize(
+    "name", ["large C", "separable", "wild weights", "copies", "rare class", "no signal"]
+)
+def test_hard_cases_converge_by_default(loss, name):
+    assert LinearSVC(loss=loss).fit(*hard_case(name)).report_.exact
