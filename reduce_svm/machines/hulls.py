@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from reduce_svm.arrays import Array, squared_norms
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import lowest_per_class
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.solver.sided import margin_excess
@@ -24,12 +25,16 @@ from reduce_svm.solver.steps import HostSteps, Variables
 _FIRST_ROWS, _GROWTH = 2000, 4
 _LOOSE_TOL = 0.05
 _BAND, _ROOM = 2.0, 1.25  # a level solves the rows within this y f(x), and this many times nu's
-_LARGEST_C = 1e6  # times the kernel's largest value. Beyond it, the hulls as good as meet.
+# The hulls as good as meet if no margin shows at this multiple of the first C, or after a solve
+# of this many steps a row: the next would take over ten times as many.
+_LARGEST_C, _MOST_STEPS, _FEWEST_ROWS = 1e10, 150, 1000
 
 
 @dataclass(frozen=True)
 class NearestPoints:
-    """A two-class pool, solved as `problem`. If the hulls `meet`, its margin is none."""
+    """A two-class pool, solved as `problem`. If the hulls `meet`, its margin is none, and it may
+    hold only some of the rows.
+    """
 
     problem: Problem
     pool: Pool
@@ -41,7 +46,8 @@ def nearest_points(
 ) -> NearestPoints:
     """Of rows sorted by class and by row number, by way of samples that grow fourfold."""
     keys, counts = random_keys(0, rows.rows), np.bincount(rows.y)
-    ceiling = 10 ** kernel.log10_ceiling(squared_norms(rows.X).max() * kernel.scale**2)
+    first_C = 1 / max(Gram.of(kernel, rows.X).ceiling * rows.weight.mean(), 1e-200)
+    limits = (_LARGEST_C * first_C, cache_bytes)
     shares, last = [1.0], None
     while shares[-1] * len(rows) > 1.5 * _FIRST_ROWS:
         shares.append(shares[-1] / _GROWTH)
@@ -51,16 +57,18 @@ def nearest_points(
         # Each class of a sample stands for the whole one's weight, so that nu stays feasible.
         factors = np.bincount(rows.y, rows.weight) / np.bincount(sample.y, sample.weight)
         sample = replace(sample, weight=sample.weight * factors[sample.y])
-        if last is None:
-            problem = Problem(kernel, 1 / ceiling, tol, 2, "sided")
+        if last is None or last.meet:
+            problem = Problem(kernel, first_C, tol, 2, "sided")
             pool = _started(problem, sample, nu, keys[chosen], np.inf)
         else:
             problem, margins = last.problem, last.pool.model(last.problem).margins(sample)[:, 0]
             pool = _started(problem, sample, nu, margins, _BAND)
-        last = _solved(NearestPoints(problem, pool), max(tol, _LOOSE_TOL), ceiling, cache_bytes)
+        last = _solved(NearestPoints(problem, pool), _LOOSE_TOL, *limits)
+        if last.meet and share >= min(1, _GROWTH * shares[-1]):
+            return last  # more rows only widen the hulls, though the first sample may mislead
     assert last is not None
     whole = last.pool.with_rows(rows, np.ones((len(rows), 1), bool))
-    return _solved(replace(last, pool=whole), tol, ceiling, cache_bytes)
+    return _solved(replace(last, pool=whole), min(tol, _LOOSE_TOL), *limits)
 
 
 def _started(problem: Problem, rows: Block, nu: float, rank: Array, band: float) -> Pool:
@@ -74,7 +82,7 @@ def _started(problem: Problem, rows: Block, nu: float, rank: Array, band: float)
     return replace(Pool.of(rows.take(np.flatnonzero(kept)), 2), alpha=alpha[kept, None])
 
 
-def _solved(state: NearestPoints, tol: float, ceiling: float, cache_bytes: float) -> NearestPoints:
+def _solved(state: NearestPoints, tol: float, most_C: float, cache_bytes: float) -> NearestPoints:
     """Solve and rescale in turn, until the gap is within `tol` of a margin of 1."""
     problem, pool, gap = state.problem, state.pool, _LOOSE_TOL
     sign = 1.0 - 2 * pool.block.y
@@ -88,7 +96,9 @@ def _solved(state: NearestPoints, tol: float, ceiling: float, cache_bytes: float
         margin = 1 + margin_excess(HostSteps(), variables)
         reached = pool.pairs["top"][0] - pool.pairs["bottom"][0]
         # A margin within the gap says only that C must grow.
-        factor = min(1 / max(margin, gap), _LARGEST_C / ceiling / problem.C)
+        steps = pool.pairs["steps"][0] - pairs["steps"][0]
+        hopeless = margin < gap and steps > _MOST_STEPS * max(len(pool), _FEWEST_ROWS)
+        factor = 1.0 if hopeless else min(1 / max(margin, gap), most_C / problem.C)
         meet = factor <= 1 and margin * factor < 0.999
         problem, pool = _rescaled(problem, pool, sign, factor)
         if (
@@ -97,7 +107,7 @@ def _solved(state: NearestPoints, tol: float, ceiling: float, cache_bytes: float
             or (margin * factor > 0.999 and reached <= tol * margin)
         ):
             return NearestPoints(problem, pool, meet)
-        gap = tol if 0.5 < factor < 2 else max(tol, _LOOSE_TOL)
+        gap = tol if 0.5 < factor < 2 else _LOOSE_TOL
 
 
 def _rescaled(problem: Problem, pool: Pool, sign: Array, factor: float) -> tuple[Problem, Pool]:

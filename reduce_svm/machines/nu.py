@@ -22,7 +22,10 @@ from reduce_svm.training.job import Job
 from reduce_svm.training.run import Outcome
 
 _MEASURED_ROWS = 64  # of each class, to tell a row's size
-_MEET = "two classes' reduced hulls meet, so that no margin parts them. Raise nu."
+_MEET = (
+    "two classes' reduced hulls meet, or nearly, so that no margin parts them. Raise nu, or "
+    "standardise the features."
+)
 
 
 class NuSVC(Machine):
@@ -123,7 +126,9 @@ def _solve_pairs(kernel: Kernel, rows: Block, nu: float, tol: float, cache: floa
         number, (a, b) = numbered
         both = pool.block.take(np.concatenate([members[a], members[b]]))
         found = nearest_points(kernel, replace(both, y=1 * (both.y == b)), nu, tol, cache)
-        alphas = np.split(found.pool.alpha[:, 0], [len(members[a])])
+        alpha = np.zeros(len(both))
+        alpha[np.isin(both.rows, found.pool.block.rows)] = found.pool.alpha[:, 0]
+        alphas = np.split(alpha, [len(members[a])])
         pool.alpha[members[a], b - 1], pool.alpha[members[b], a] = alphas
         pool.pairs[number] = found.pool.pairs[0]
         return found.meet

@@ -65,6 +65,40 @@ def test_hulls_that_meet_are_reported():
         assert not NuSVC(nu=0.05, kernel="linear").fit(X, y).report_.exact
 
 
+def test_hulls_that_meet_in_two_samples_end_the_fit(monkeypatch):
+    monkeypatch.setattr("reduce_svm.machines.hulls._FIRST_ROWS", 40)
+    X = blobs(3000)[0]
+    with pytest.warns(ConvergenceWarning, match="hulls meet"):
+        model = NuSVC(nu=0.2, kernel="linear").fit(X, y := np.arange(3000) % 2)
+    assert len(model.support_) < 200
+    assert_array_equal(model.support_vectors_, X[model.support_])
+    assert_array_equal(model.dual_coef_[0] > 0, y[model.support_])
+
+
+def test_the_same_rows_with_both_labels_end_the_fit():
+    X, y = blobs(100)
+    with pytest.warns(ConvergenceWarning, match="hulls meet"):
+        NuSVC().fit(np.r_[X, X], np.r_[y, 1 - y])
+
+
+@pytest.mark.parametrize(("weight", "shift"), [(1e-9, 0), (1e12, 0), (1, 1e4)])
+def test_no_scale_of_the_weights_or_shift_of_the_rows_makes_hulls_meet(weight, shift):
+    X, y = blobs(200)
+    model = NuSVC(kernel="linear").fit(X + shift, y, np.full(len(y), weight))
+    expected = svm.NuSVC(kernel="linear", tol=1e-6).fit(X, y).decision_function(X)
+    assert_allclose(model.decision_function(X + shift), expected, atol=0.02)
+
+
+def test_a_tolerance_beyond_the_margin_is_met():
+    assert NuSVC(nu=0.05, tol=2).fit(*blobs(400)).report_.exact
+
+
+def test_an_overflow_is_named():
+    X, y = blobs(20)
+    with pytest.raises(ValueError, match="overflow"):
+        NuSVC(kernel="poly", gamma=1).fit(1e60 * X, y)
+
+
 def test_lazy_input_on_workers_and_the_file(client, tmp_path):
     X, y = blobs(900, classes=3)
     model = NuSVC().fit(da.from_array(X, (200, -1)), y)
