@@ -78,7 +78,12 @@ class GivenRows:
 def _holds_objects(X: Any) -> bool:
     """Such as strings or graphs, which only the user's function understands."""
     listed = isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and not sp.issparse(X))
-    return listed and not isinstance(next(iter(X), 0), list | tuple | np.ndarray | Number)
+    if not (listed and isinstance(next(iter(X), 0), list | tuple | np.ndarray | Number)):
+        return listed
+    try:
+        return np.asarray(X).dtype.kind not in "biufc"
+    except ValueError:  # items of unequal length
+        return True
 
 
 def with_objects(X: Any, y: Any, weight: Any) -> Dataset:

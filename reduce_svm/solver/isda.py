@@ -2,14 +2,16 @@
 
 It moves one multiplier at a time, under a kernel with a constant added, which stands in for the
 bias. The method of multipliers then brings their sum back, so that the result is the usual SVM.
+The kernel is centred first: that changes no such move, and rows far from the origin would crawl.
 """
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import jit
-from reduce_svm.runtime.simd import filled, lanes, largest_tag, load, maximum, store, tagged
+from reduce_svm.runtime.jit import hot, jit
+from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
 from reduce_svm.solver.smo import FLAT, barrier, close_set, open_set
 
 OFFSET = 0.1  # the constant, as a share of the mean diagonal
+_CENTRE_ROWS = 32  # whose mean becomes the origin
 
 
 @jit
@@ -30,7 +32,10 @@ def optimise(
     value, low, high = local[0], local[2], local[3]
     r, diagonal, no_rise, no_fall = vectors[0], vectors[1], vectors[2], vectors[4]
     goal, largest, total = max(tol, reduction * gap), FLAT, 0.0
+    lean = vectors[3]  # only a second side would need it
+    _centre(square, lean)
     for k in range(q):
+        diagonal[k] -= 2 * lean[k]
         largest, total = max(largest, diagonal[k]), total + diagonal[k]
     offset = OFFSET * max(total / q, FLAT)
 
@@ -39,7 +44,8 @@ def optimise(
     while gap > goal and (surplus != 0 or not settling):
         riser = faller = filled(square, -barred)
         for k in range(0, padded, width):
-            updated = load(r, k) - load(square, i * padded + k) * step - shift
+            centred = load(square, i * padded + k) - load(lean, k) - item(lean, i)
+            updated = load(r, k) - centred * step - shift
             store(r, k, updated)
             riser = maximum(riser, tagged(updated - load(no_rise, k), k))
             faller = maximum(faller, tagged(0 - updated - load(no_fall, k), k))
@@ -65,3 +71,18 @@ def optimise(
 
     changed, changes = close_set(rows, value, coef)
     return changed, changes, steps
+
+
+@hot
+def _centre(square: Array, lean: Array) -> None:
+    """Sets `lean` so that the centred kernel is `square[i, k] - lean[i] - lean[k]`."""
+    picks, middle = range(0, len(square), 1 + len(square) // _CENTRE_ROWS), 0.0
+    for k in range(len(lean)):
+        total = 0.0
+        for i in picks:
+            total += square[i, k]
+        lean[k] = total / len(picks)
+    for i in picks:
+        middle += lean[i] / len(picks)
+    for k in range(len(lean)):
+        lean[k] -= middle / 2

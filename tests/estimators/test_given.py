@@ -39,7 +39,7 @@ def test_equals_svc(form, classes, selector):
     assert_allclose(ours.decision_function(new), svc.decision_function(K_new), atol=1e-4)
 
 
-@pytest.mark.parametrize("container", [list, np.array])
+@pytest.mark.parametrize("container", [list, np.array, lambda words: list(map(list, words))])
 def test_a_function_may_take_strings(container):
     rng = np.random.default_rng(0)
     words = ["".join(rng.choice(list("abcdefgh"), rng.integers(2, 6))) for _ in range(120)]

@@ -29,6 +29,12 @@ def test_takes_every_step_of_any_problem(monkeypatch):
     assert_one_class_solved(rs.TwoStageOneClassSVM(solver="isda").fit(X), X)
 
 
+@pytest.mark.parametrize("parameters", [{"kernel": "linear"}, {"C": 1e5, "gamma": 1e-3}])
+def test_a_nearly_constant_kernel_does_not_stall_it(parameters):
+    X, y = blobs(200)
+    assert_exact(rs.TwoStageSVC(solver="isda", **parameters).fit(X + 100, y), X + 100, y)
+
+
 def test_refuses_an_indefinite_kernel():
     with pytest.raises(ValueError, match="positive definite"):
         rs.TwoStageSVC(kernel="sigmoid", solver="isda").fit(*blobs())
