@@ -10,7 +10,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes
 from reduce_svm.solver.gram import Gram
-from reduce_svm.solver.growth import grow
+from reduce_svm.solver.growth import grow, rows_within
 from reduce_svm.solver.neighbourhood import FEWEST_SCATTERED, with_neighbours
 from reduce_svm.solver.pulse import Pulse
 from reduce_svm.solver.steps import Steps, Variables
@@ -19,6 +19,7 @@ _SMALLEST_SET, _LARGEST_SET = 256, 1024
 _LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block of threads, can hold
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
+_LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _SHRINK_BELOW = 0.7  # of the rows
 _SETTLED_GAP = 0.3  # from here on, rows far from the margin rarely come back
 
@@ -59,7 +60,7 @@ class Descent:
         best, steps_at_best, rounds = math.inf, steps.taken, 0
         scattered = 0  # how many of a set's rows come from anywhere, if the others are neighbours
         if steps.grows_sets and gram.bare and (most_rows := self._rows_to_grow(gram, variables)):
-            steps.taken += grow(gram, variables, tol, self.rounding, most_rows)
+            steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.deadline)
         while True:
             check_stop()
             whole = square is not None or n <= size
@@ -77,7 +78,7 @@ class Descent:
                 best, steps_at_best = gap, steps.taken
             self.stalled = not math.isfinite(gap) or steps.taken - steps_at_best > self.patience
 
-            if whole or _suits_one_set(gram, n_free):
+            if whole or _suits_one_set(gram, n_free, self.cache_bytes):
                 working = gram.device.arange(n)
                 square = gram.square(working) if square is None else square
                 moves = steps.optimise(square, working, variables, 0.9 * tol, 1e-4, 100_000)
@@ -107,8 +108,8 @@ class Descent:
         n, most = len(gram), min(len(gram), _LARGEST_WHOLE)
         if n <= _SMALLEST_SET or n > (_LARGEST_DEAR_GROWTH if is_dear(gram) else most):
             return 0
-        fits = n <= _LARGEST_WHOLE or square_bytes(gram) * most / n <= self.cache_bytes
-        return most * (fits and 4 * self.steps.survey(variables).n_free < most)
+        most = min(most, rows_within(gram, max(self.cache_bytes, _LEAST_ROOM)))
+        return most * (4 * self.steps.survey(variables).n_free < most)
 
     def _shrink(
         self,
@@ -149,7 +150,9 @@ class Descent:
         return True
 
 
-def _suits_one_set(gram: Gram, n_free: float) -> bool:
+def _suits_one_set(gram: Gram, n_free: float, cache_bytes: float) -> bool:
     """Whether one tile of all rows, computed once, beats working sets."""
     n = len(gram)
+    if not gram.points.space.on_card and square_bytes(gram) > max(cache_bytes, _LEAST_ROOM):
+        return False
     return n <= _LARGEST_WHOLE and (n * n * gram.points.cost <= _CHEAP_TILE or 4 * n_free > n)

@@ -4,6 +4,9 @@ Each round adds the worst violators and keeps their rows of the kernel matrix. M
 never computed, and none is computed twice.
 """
 
+import math
+import time
+
 import numpy as np
 
 from reduce_svm.arrays import Array
@@ -21,19 +24,27 @@ _SHARED_TILE = 1.5e7  # multiply-adds from which a tile is worth other threads
 _SLICE_STEPS = 30_000
 
 
-def grow(gram: Gram, variables: Variables, tol: float, rounding: float, most_rows: int) -> int:
-    """Descend until the set is full, or the steps are many. Returns how many they were."""
+def rows_within(gram: Gram, room: float) -> int:
+    """The largest set whose rows, square and outgrown square fit in `room` bytes."""
+    n, values = gram.points.padded, room / np.dtype(gram.points.space.dtype).itemsize
+    return int(min((math.sqrt(n * n + 8 * values) - n) / 4, len(gram)))
+
+
+def grow(
+    gram: Gram, variables: Variables, tol: float, rounding: float, most_rows: int, deadline: float
+) -> int:
+    """Descend until the set is full, time is up or the steps are many. Returns their count."""
     points, dtype = gram.points, gram.points.space.dtype
     rows, taken = np.empty(most_rows, np.int64), np.zeros(len(gram), np.uint8)
     store, square = empty_tile(points, most_rows), np.empty((0, 0), dtype)
-    own_rows = 0 if points.space.kernel.given else _SHARED_TILE / (len(gram) * points.cost)
+    own_rows = 0.0 if points.space.kernel.given else _SHARED_TILE / (len(gram) * points.cost)
     values = (points.shape, points.rows, points.workspace(), own_rows)
     known = count = steps = 0
     while True:
         check_stop()
         state = (rows, taken, store, square, known, count, steps)
         square, known, count, steps = _rounds(*variables, *state, *values, tol, rounding)
-        if count == known:
+        if count == known or (steps and time.monotonic() > deadline):
             return steps
         tile_into(store, np.arange(known, count), points, points, rows[known:count])
 
@@ -94,7 +105,7 @@ def _rounds(
                         return square, known, known, steps
                     rows[count], taken[pick] = pick, 1
                     count += 1
-        if count - known > own_rows:
+        if count - known > own_rows or not count:  # NaN residuals leave none
             return square, known, count, steps
         tickets[0], tickets[1] = 0, store.shape[1] // lanes(store)
         new = (rows[known:count], places[known:count])
