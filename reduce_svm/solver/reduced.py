@@ -31,17 +31,19 @@ _DAMPING = 0.02
 # A share of the objective, and a number of steps, after which a new curvature is worth its cost.
 _LARGE_GAIN, _MANY_STEPS = 0.05, 3
 _TRUSTED_GAIN = 200  # times the tolerance, for which one curvature may still judge convergence
+_USUAL_LOSS = 10  # a row's mean. Any more is a far target's, and no measure of what can be gained.
 _TILE_ROWS = 1024
 _FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients' norm
 _HARMLESS_NOISE = 5e-3
 
 
 class Loss(NamedTuple):
-    """Each pair's weighted loss, and its gradient in the layout of the model."""
+    """Each pair's weighted loss, its gradient in the layout of the model, and the rows' weight."""
 
     value: Array
     coef: Array
     bias: Array
+    weight: Array
 
     def plus(self, other: "Loss", factor: float = 1.0) -> "Loss":
         return Loss(*(mine + factor * its for mine, its in zip(self, other, strict=True)))
@@ -55,9 +57,10 @@ def block_loss(model: PairwiseModel, block: Block, nu: float) -> tuple[Loss, Arr
     slope = np.clip(shortfall / (2 * SMOOTHING), 0, 1)
     pulls = slope * block.weight[:, None]
     values = pulls * (shortfall - SMOOTHING * slope)
-    loss = Loss(np.zeros(len(model.bias)), np.zeros(model.coef.shape), np.zeros(len(model.bias)))
+    n, weight = len(model.bias), block.weight.sum()
+    loss = Loss(np.zeros(n), np.zeros(model.coef.shape), np.zeros(n), np.full(n, weight))
 
-    loss.bias[:] = nu * block.weight.sum()
+    loss.bias[:] = nu * weight
     loss.value[:] = loss.bias * model.bias
 
     targets = model.embedded_support
@@ -166,6 +169,7 @@ class PairDescent:
     point: Array
     trial: Array
     objective: float = np.inf
+    size: float = np.inf  # of the objective, as far as tolerances go
     gradient: Array = field(default_factory=lambda: np.empty(0))
     factor: tuple[Array, bool] | None = None
     history: list[tuple[Array, Array]] = field(default_factory=list)
@@ -177,8 +181,11 @@ class PairDescent:
         """The rows changed, so the objective did."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
 
-    def observe(self, loss: float, loss_gradient: Array, cheap_curvature: bool) -> bool:
-        """Move to the trial point if it is better, and say so; or else shorten the step."""
+    def observe(self, loss: float, loss_gradient: Array, weight: float, cheap: bool) -> bool:
+        """Move to the trial point if it is better, and say so; or else shorten the step.
+
+        `cheap` is said of a new curvature.
+        """
         pull = np.append(self.gram @ self.trial[:-1], 0)
         objective = pull @ self.trial / 2 + self.C * loss
         gradient, step = pull + self.C * loss_gradient, self.trial - self.point
@@ -188,15 +195,16 @@ class PairDescent:
                 shrink = _best_length(slope, objective - self.objective - slope, change @ step)
                 self.trial, self.full_step = self.point + shrink * step, False
                 return False
-            self.gained += (self.objective - objective) / abs(self.objective)
+            self.gained += (self.objective - objective) / self.size
             # On the quadratic model the slope would have fallen to zero.
             misled = abs(gradient @ step) > 0.3 * abs(slope)
             aged = self.gained > _LARGE_GAIN or len(self.history) >= _MANY_STEPS
-            if not self.full_step or (misled and (cheap_curvature or aged)):
+            if not self.full_step or (misled and (cheap or aged)):
                 self.factor = None
             if change @ step > 0:
                 self.history = [*self.history, (step, change)][-_MEMORY:]
         self.point, self.objective, self.gradient = self.trial, objective, gradient
+        self.size = min(abs(objective), _USUAL_LOSS * self.C * weight)
         return True
 
     def set_curvature(self, curvature: Array, unsampled: float) -> None:
@@ -219,7 +227,7 @@ class PairDescent:
         direction = cho_solve(self.factor, direction, check_finite=False)
         for (step, change), share in zip(self.history, reversed(shares), strict=True):
             direction = direction + (share - change @ direction / (step @ change)) * step
-        self.done = -(self.gradient @ direction) / 2 <= tol * abs(self.objective)
+        self.done = -(self.gradient @ direction) / 2 <= tol * self.size
         if self.done and self.gained > _TRUSTED_GAIN * tol:
             self.factor = None
         self.trial, self.full_step = self.point if self.done else self.point + direction, True

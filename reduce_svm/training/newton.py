@@ -90,7 +90,8 @@ class Newton:
             loss, moved, cheap = evaluation.loss, [], evaluation.band.cut == np.inf
             for pair, descent in enumerate(self._descents):
                 gradient = self._basis.vector(pair, loss.coef, loss.bias)
-                if not descent.done and descent.observe(loss.value[pair], gradient, cheap):
+                seen = (loss.value[pair], gradient, loss.weight[pair], cheap)
+                if not descent.done and descent.observe(*seen):
                     moved.append(pair)
             for pair in moved:
                 if self._descents[pair].factor is not None:

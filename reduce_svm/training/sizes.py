@@ -51,7 +51,7 @@ def plan_sizes(run: Run, data: Dataset, n: int) -> Sizes:
         asked = min(n, settings.selector.sample_size(size))
         needed = asked * run.memory.pool_row_bytes(row_bytes, 2)
         run.memory.require_solver(needed, f"Stage 1 on {asked:,} rows", "select fewer")
-        capacity = run.memory.pool_rows(row_bytes, 2)
+        capacity = run.memory.pool_rows(row_bytes, 2) // settings.task.copies
         too_large = n > capacity or n * n * cost > AFFORDABLE_WORK
         if finish == "budget" or (finish == "auto" and too_large):
             spare_rows = run.memory.sample_bytes / row_bytes

@@ -20,11 +20,15 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import Survey, encoded
 from reduce_svm.dataset.targets import with_targets
+from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
 
 _PILOT_ROWS, _PILOT_TOL = 768, 0.02
+# A bound times the kernel's largest value. It limits the pilot's steps, as the clock may not: a
+# checkpoint is resumed in the same unit.
+_PILOT_BOUND = 1000
 _FINEST_UNIT = 2.0**-10  # of the targets' spread
 
 
@@ -87,9 +91,10 @@ class Regression(Classification):
         self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
     ) -> Statement:
         data, (seen, unseen) = _weighted(data, found), _pilot_rows(found.sample, seed)
-        with np.errstate(over="ignore"):
-            spread = _power_of_two(float(found.sample.target.std()))
-        pilot = _pilot(_in_units(problem, spread), _edges(self.epsilon, spread, seen))
+        spread = _spread(found.sample.target)
+        stiffness = max(Gram.of(problem.kernel, seen.X).ceiling * seen.weight.mean(), 1e-100)
+        eased = replace(problem, C=min(problem.C, _PILOT_BOUND * spread / stiffness))
+        pilot = _pilot(_in_units(eased, spread), _edges(self.epsilon, spread, seen))
         errors = np.abs(unseen.target / spread - pilot.decisions(unseen.X)[:, 0])
         unit = spread * _power_of_two(max(float(np.median(errors)), _FINEST_UNIT))
 
@@ -101,6 +106,14 @@ class Regression(Classification):
         variance = float((found.sample.target / unit).var()) or 1.0
         merit = partial(_explained, self.epsilon / unit, variance)
         return Statement(classes, _in_units(problem, unit), unit, merit, "R squared")
+
+
+def _spread(targets: Array) -> float:
+    """The median distance from the median, which neither outliers nor a mass of ties decide."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        _require_finite(float(targets.var()))
+    distances = np.abs(targets - np.median(targets))
+    return _power_of_two(float(np.median(distances[distances > 0]))) if distances.any() else 1.0
 
 
 def _edges(epsilon: float, unit: float, block: Block) -> Block:
@@ -162,10 +175,14 @@ def _pilot(problem: Problem, rows: Block) -> PairwiseModel:
     return pool.model(replace(problem, tol=_PILOT_TOL))
 
 
+def _require_finite(spread: float) -> None:
+    if not math.isfinite(spread):
+        raise ValueError("The spread of the targets or of the weights overflows. Scale them.")
+
+
 def _power_of_two(value: float) -> float:
     """Dividing by one changes no digit."""
-    if not math.isfinite(value):
-        raise ValueError("The spread of the targets or of the weights overflows. Scale them.")
+    _require_finite(value)
     return 2.0 ** math.floor(math.log2(value)) if value else 1.0
 
 

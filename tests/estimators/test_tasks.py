@@ -13,6 +13,8 @@ from sklearn.svm import SVR, OneClassSVM
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reduce_svm as rs
+from reduce_svm.runtime.threads import allowed_threads
+from reduce_svm.solver.pairs import solve_pool
 from tests.estimators.test_svc import EXCUSED_FOR_SVC_TOO
 from tests.oracles import assert_one_class_solved, assert_regression_solved
 from tests.samples import waves
@@ -78,7 +80,8 @@ def test_any_one_class_problem_is_solved(seed, nu, gamma):
     assert_one_class_solved(model.fit(X, None, weight), X, weight)
 
 
-def test_few_rows_reach_the_solver_when_few_are_support_vectors():
+def test_few_rows_reach_the_solver_when_few_are_support_vectors(monkeypatch):
+    monkeypatch.setattr("reduce_svm.training.exact._SMALL_PAIR", 10_000)
     X, y = waves(30_000, noise=0.02)
     regressor = rs.TwoStageSVR(C=10, epsilon=0.2).fit(X, y)
     detector = rs.TwoStageOneClassSVM(nu=0.01, gamma=0.1).fit(X)
@@ -111,6 +114,35 @@ def test_the_other_finishes_come_close(finish):
     if finish == "budget":
         assert max(*regressor.n_support_, *detector.n_support_) <= 200
         assert "R squared on" in repr(regressor.report_)
+
+
+@pytest.mark.parametrize("sentinel", [-9999, 1e9])
+def test_a_few_far_targets_leave_a_budget_model_as_it_is(sentinel):
+    X, y = waves(2000)
+    spoilt = np.where(np.arange(len(y)) % 100, y, sentinel)
+    clean, model = (rs.TwoStageSVR(finish="budget", max_support=60).fit(X, t) for t in (y, spoilt))
+    assert model.score(X, y) > clean.score(X, y) - 0.02  # the centres differ
+
+
+def test_auto_counts_both_copies_of_a_row_against_the_memory(monkeypatch):
+    monkeypatch.setattr("reduce_svm.training.memory.MemoryPlan.pool_rows", lambda *_: 22_000)
+    model = rs.TwoStageSVR(epsilon=0, max_support=60).fit(*waves(21_000))
+    assert model.report_.finish in ("budget", "sample")
+
+
+def test_the_pilot_fit_keeps_to_n_jobs_and_to_few_steps(monkeypatch):
+    pilots = []
+
+    def recorded(*arguments):
+        pool = solve_pool(*arguments)
+        pilots.append((allowed_threads(), pool.pairs["steps"][0] < 1e6))
+        return pool
+
+    monkeypatch.setattr("reduce_svm.training.tasks.solve_pool", recorded)
+    X, y = waves(400)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        rs.TwoStageSVR(kernel="linear", C=100, max_time=0.01, n_jobs=1).fit(X * [1e3, 1, 1], y)
+    assert pilots == [(1, True)]
 
 
 @BOTH
