@@ -158,6 +158,11 @@ def _borderline(steps: Steps, variables: Variables) -> Array:
     return steps.contenders(variables, min(top, bottom) - _BORDER, max(top, bottom) + _BORDER)
 
 
+def patience_for(n_rows: int) -> int:
+    """The steps that may pass in float64 without the gap halving."""
+    return _PATIENCE + 500 * n_rows
+
+
 def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple[float, float]:
     """A descent's rounding and patience."""
     if gram.in_float32:
@@ -167,7 +172,7 @@ def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple
     # Where even float64 cannot resolve a multiplier at its bound, waiting will not help.
     largest = max(float(variables.upper.max()), -float(variables.lower.min()))
     hopeless = _FLOAT64_ROUNDING * gram.ceiling * largest > tol
-    return 0.0, _LITTLE_PATIENCE if hopeless else _PATIENCE + 500 * len(gram)
+    return 0.0, _LITTLE_PATIENCE if hopeless else patience_for(len(gram))
 
 
 def _fill_residuals(gram: Gram, variables: Variables, target: Array, rows: Array) -> None:

@@ -43,8 +43,9 @@ def grow(
     while True:
         check_stop()
         state = (rows, taken, store, square, known, count, steps)
-        square, known, count, steps = _rounds(*variables, *state, *values, tol, rounding)
-        if count == known or (steps and time.monotonic() > deadline):
+        limits = (tol, rounding, _SLICE_STEPS * (time.monotonic() < deadline))
+        square, known, count, steps = _rounds(*variables, *state, *values, *limits)
+        if count == known:
             return steps
         tile_into(store, np.arange(known, count), points, points, rows[known:count])
 
@@ -68,6 +69,7 @@ def _rounds(
     own_rows: float,
     tol: float,
     rounding: float,
+    most_steps: int,
 ) -> tuple[Array, int, int, int]:
     """`square` holds the first `known` of the `count` rows in the set.
 
@@ -88,7 +90,7 @@ def _rounds(
             _subtract_rows(store, rows, changed, changes, sums, residual, tickets)
         centre, norm, n_free = smo.free_summary(coef, residual, lower, upper)
         top, bottom = smo.extremes(coef, residual, lower, upper)
-        if not top - bottom > max(tol, rounding * norm) or steps > _SLICE_STEPS:
+        if not top - bottom > max(tol, rounding * norm) or steps > most_steps:
             return square, known, count, steps
         centre = centre if n_free else (top + bottom) / 2
         band = 0.02 * (top - bottom)

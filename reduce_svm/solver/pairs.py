@@ -11,7 +11,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import allowed_threads, thread_map
-from reduce_svm.solver.dual import Solution, solve
+from reduce_svm.solver.dual import Solution, patience_for, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.solver.pulse import Pulse
@@ -60,6 +60,21 @@ def solve_pool(
 
     thread_map(solve_pair, pending.tolist())
     return replace(pool, alpha=alpha, residual=residual, pairs=pairs)
+
+
+class Patience:
+    """Watches a solve that comes in slices, each of which is too short to lose its own."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._best, self._steps = np.full(len(pool.pairs), np.inf), pool.pairs["steps"].copy()
+
+    def mark_stalled(self, pool: Pool) -> None:
+        pairs = pool.pairs
+        gaps = pairs["top"] - pairs["bottom"]
+        better = gaps < self._best / 2
+        self._best[better], self._steps[better] = gaps[better], pairs["steps"][better]
+        stalled = pairs["pending"] & (pairs["steps"] - self._steps > patience_for(len(pool)))
+        pairs["stalled"][stalled], pairs["pending"][stalled] = True, False
 
 
 def _solve_rows(

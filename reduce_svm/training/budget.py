@@ -11,6 +11,7 @@ import numpy as np
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.passes import NoRowsError, added
+from reduce_svm.dataset.survey import lowest_per_class
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 from reduce_svm.solver.centres import projected_model
@@ -19,7 +20,7 @@ from reduce_svm.training.newton import Evaluation, Newton
 from reduce_svm.training.run import Outcome, Run
 from reduce_svm.training.tasks import Merit
 
-_GROWTH = 4
+_GROWTH, _FEWEST_ROWS = 4, 8
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
 _SAMPLE_TOL, FINAL_TOL = 1e-3, 5e-5
 _STRIDE, _FEWEST_PIECES, _STRIDE_TOL = 8, 6, 1e-4
@@ -36,8 +37,9 @@ class HeldOut:
         keys = random_keys(source.seed, sample.rows)
         seen = np.concatenate([first.selection.block.rows, centre_candidates(source).rows])
         unseen = (low <= keys) & (keys < high) & ~np.isin(sample.rows, seen)
-        # In the order of their keys, so that every prefix is a uniform sample.
-        self.training = np.flatnonzero(~unseen)[np.argsort(keys[~unseen])]
+        # Every prefix is a uniform sample, but for a few rows of each class, however rare.
+        ranks = keys - lowest_per_class(keys, sample.y, np.full(len(source.counts), _FEWEST_ROWS))
+        self.training = np.flatnonzero(~unseen)[np.argsort(ranks[~unseen])]
         self.unseen = source.part(sample.take(np.flatnonzero(unseen))) if unseen.any() else None
         self.drop_unseen = partial(_outside_keys, source.seed, low, high)
         self._total, self._merit = sample.weight[unseen].sum(), merit
@@ -103,7 +105,7 @@ class BudgetFit:
     def fit_samples(self) -> None:
         source, order = self._source, self._held_out.training
         size, sizes = min(len(order), source.n_rows // _GROWTH), []
-        while size > 2 * source.size and not self._resumed:
+        while size > (2 * source.size if sizes else source.size) and not self._resumed:
             sizes.append(size)
             size //= _GROWTH
         for size in reversed(sizes):

@@ -86,8 +86,9 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     problem, capacity = source.problem, pool_capacity(run, source)
     solve = partial(run.solve, problem=problem, on_slice=run.checkpoint.save_pool)
     # The solver sets the other rows aside for less than it would cost to check them.
-    if 2 * pool.member.mean() * len(pool) > source.n_rows and source.n_rows <= capacity:
-        pool = pool if holds_everything(source, pool) else pool.with_rows(*_all_rows(run, source))
+    most = 2 * pool.member.mean() * len(pool) > source.n_rows and source.n_rows <= capacity
+    if most and not (run.settings.staged or holds_everything(source, pool)):
+        pool = pool.with_rows(*_all_rows(run, source))
     pool, round_ = solve("stage 2", pool=pool.unsolved_above(problem.tol), tol=problem.tol), 0
     while not (pool.pairs["stalled"].any() or holds_everything(source, pool)):
         model, round_ = pool.model(problem, SLACK / 20), round_ + 1

@@ -11,7 +11,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.runtime.threads import Stopped
 from reduce_svm.solver.model import PairwiseModel
-from reduce_svm.solver.pairs import solve_pool
+from reduce_svm.solver.pairs import Patience, solve_pool
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.training.checkpoint import Checkpoint
 from reduce_svm.training.job import Job
@@ -82,12 +82,13 @@ class Run(Job):
     ) -> Pool:
         """Solve the pool's pending pairs, as one stage."""
         with self.stage(name, len(pool)) as counts:
-            cache = self.memory.cache_bytes(pool)
+            cache, patience = self.memory.cache_bytes(pool), Patience(pool)
             while pool.pairs["pending"].any():
                 # A first model must come in time too; after it, the engine minds the deadline.
                 left = self.deadline - time.monotonic() if self.best is None else math.inf
                 seconds = min(_SLICE_SECONDS, max(left, 0.5))
                 pool = self.engine.call(name, solve_pool, problem, pool, tol, seconds, cache)
+                patience.mark_stalled(pool)
                 on_slice(pool)
                 if pool.pairs["pending"].any() and time.monotonic() > self.deadline:
                     if self.best is None:

@@ -19,7 +19,7 @@ TABLE = pd.DataFrame(X, columns=list("abcd"))
     [
         *(("C", value) for value in (0, -1, np.inf, np.nan, "1")),
         *(("gamma", value) for value in (-1, np.nan, "big", None)),
-        *(("kernel", value) for value in ("precomputed", np.dot)),
+        *(("kernel", value) for value in ("precomputed", "laplacian", 3)),
         ("degree", 2.5),
         ("coef0", np.nan),
         ("tol", 0),

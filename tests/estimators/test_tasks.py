@@ -83,8 +83,8 @@ def test_any_one_class_problem_is_solved(seed, nu, gamma):
 def test_few_rows_reach_the_solver_when_few_are_support_vectors(monkeypatch):
     monkeypatch.setattr("reduce_svm.training.exact._SMALL_PAIR", 10_000)
     X, y = waves(30_000, noise=0.02)
-    regressor = rs.TwoStageSVR(C=10, epsilon=0.2).fit(X, y)
-    detector = rs.TwoStageOneClassSVM(nu=0.01, gamma=0.1).fit(X)
+    regressor = rs.TwoStageSVR(C=10, epsilon=0.2, selector=rs.RandomSelection()).fit(X, y)
+    detector = rs.TwoStageOneClassSVM(nu=0.01, gamma=0.1, selector=rs.RandomSelection()).fit(X)
     assert_regression_solved(regressor, X, y)
     assert_one_class_solved(detector, X)
     for model in (regressor, detector):
@@ -94,7 +94,7 @@ def test_few_rows_reach_the_solver_when_few_are_support_vectors(monkeypatch):
 
 def test_a_tube_that_holds_every_row_has_no_support_vectors(tmp_path):
     X, y = waves(5000)
-    model = rs.TwoStageSVR(epsilon=10).fit(X, y)
+    model = rs.TwoStageSVR(epsilon=10, selector=FEW).fit(X, y)
     rs.save(model, tmp_path / "flat.rsvm")
     assert model.n_support_ == [0] and model.report_.exact
     assert np.abs(rs.load(tmp_path / "flat.rsvm").predict(X) - y).max() <= 10
@@ -156,7 +156,7 @@ def test_auto_takes_a_budget_where_the_rows_do_not_fit(kind, monkeypatch):
 def test_workers_and_files_give_the_same_model(kind, client, tmp_path):
     X, y = waves(6000)
     lazy = da.from_array(X, (1100, -1)), da.from_array(y, 700)
-    model = kind(memory_limit="2GB").fit(*lazy)
+    model = kind(memory_limit="2GB", selector=rs.RandomSelection()).fit(*lazy)
     rs.save(model, tmp_path / "model.rsvm")
     loaded = rs.load(tmp_path / "model.rsvm")
     assert model.report_.exact and vars(loaded).keys() == vars(model).keys()

@@ -14,7 +14,7 @@ from tests.oracles import assert_exact, assert_one_class_solved, assert_regressi
 from tests.samples import blobs, checkerboard, sparse_rows, waves
 
 CASES = {
-    "two stages": (blobs(5000, d=2, spread=0.6), {}),
+    "two stages": (blobs(5000, d=2, spread=0.6), {"selector": rs.RandomSelection()}),
     "shrinking": (blobs(3100, spread=0.8), {}),
     "many classes": (blobs(600, classes=4), {"class_weight": {1: 3}}),
     "wide": (blobs(300, d=80, classes=3), {}),

@@ -59,7 +59,8 @@ def test_a_browser_follows_two_fits_at_once(client, long_solve):
 
 
 def test_tasks_and_spans_carry_the_stages_names(client):
-    model = rs.TwoStageSVC(C=10, gamma=4).fit(rs.synthetic.checkerboard(12_000))
+    model = rs.TwoStageSVC(C=10, gamma=4, selector=rs.RandomSelection())
+    model.fit(rs.synthetic.checkerboard(12_000))
 
     def names(dask_scheduler):
         spans = dask_scheduler.extensions["spans"].spans.values()

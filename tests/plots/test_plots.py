@@ -27,7 +27,7 @@ def headless():
 
 @pytest.fixture(scope="module")
 def model():
-    return rs.TwoStageSVC(C=10, gamma=0.004).fit(X, Y)
+    return rs.TwoStageSVC(C=10, gamma=0.004, selector=rs.RandomSelection()).fit(X, Y)
 
 
 def points(ax, layer):

@@ -276,3 +276,28 @@ def test_a_class_of_two_rows_among_a_million_sorted_rows():
     assert model.classes_.tolist() == [0, 1, 2]
     oracles.assert_proved(model, X, y)
     oracles.assert_same_objective(model, rs.TwoStageSVC(C=10, gamma=0.5).fit(X[order], y[order]))
+
+
+@pytest.mark.parametrize(
+    ("small_pair", "spread", "stages"),
+    [
+        (45_000, 1, ["gather", "stage 1"]),
+        (100, 3, ["select", "stage 1", "recover", "gather", "stage 2"]),
+        (100, 0.3, ["select", "stage 1", "recover", "stage 2", "check 1"]),
+    ],
+)
+def test_rows_are_solved_whole_where_selecting_would_not_pay(
+    monkeypatch, small_pair, spread, stages
+):
+    monkeypatch.setattr("reduce_svm.training.exact._SMALL_PAIR", small_pair)
+    X, y = blobs(6000, spread=spread)
+    model = rs.TwoStageSVC(**({"kernel": "linear"} if spread < 1 else {})).fit(X, y)
+    oracles.assert_proved(model, X, y)
+    assert [stage.name for stage in model.report_.stages][1 : 1 + len(stages)] == stages
+
+
+def test_a_solve_in_slices_still_gives_up(monkeypatch):
+    monkeypatch.setattr("reduce_svm.training.run._SLICE_SECONDS", 0)
+    monkeypatch.setattr("reduce_svm.solver.pairs.patience_for", lambda _: 10)
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        assert not rs.TwoStageSVC(C=1e6).fit(*blobs(4000, spread=2)).report_.exact
