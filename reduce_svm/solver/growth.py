@@ -44,14 +44,14 @@ def grow(
         check_stop()
         state = (rows, taken, store, square, known, count, steps)
         limits = (tol, rounding, _SLICE_STEPS * (time.monotonic() < deadline))
-        square, known, count, steps = _rounds(*variables, *state, *values, *limits)
+        square, known, count, steps = rounds(*variables, *state, *values, *limits)
         if count == known:
             return steps
         tile_into(store, np.arange(known, count), points, points, rows[known:count])
 
 
 @jit
-def _rounds(
+def rounds(
     coef: Array,
     residual: Array,
     lower: Array,

@@ -15,17 +15,20 @@ from reduce_svm.solver.dual import Solution, patience_for, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.small_pairs import solve_small_pairs
 
 
 def solve_pool(
     problem: Problem, pool: Pool, tol: float, seconds: float = math.inf, cache_bytes: float = 0
 ) -> Pool:
     """Solve the pending pairs. Those that the time does not suffice for stay pending."""
-    pending = np.flatnonzero(pool.pairs["pending"])
-    cache_bytes /= min(len(pending) or 1, allowed_threads())
     alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
-    limits = (time.monotonic() + seconds, cache_bytes, problem.tol, Pulse(tol, alpha, pairs))
-    gram = Gram.of(problem.kernel, pool.block.X)
+    pool = replace(pool, alpha=alpha, residual=residual, pairs=pairs)
+    deadline, gram = time.monotonic() + seconds, Gram.of(problem.kernel, pool.block.X)
+    solve_small_pairs(problem, pool, gram, tol, deadline)
+    pending = np.flatnonzero(pairs["pending"])
+    cache_bytes /= min(len(pending) or 1, allowed_threads())
+    limits = (deadline, cache_bytes, problem.tol, Pulse(tol, alpha, pairs))
     solve_rows = partial(_solve_rows, problem, gram, pool.block.target, tol, limits)
     places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
@@ -59,7 +62,7 @@ def solve_pool(
         )
 
     thread_map(solve_pair, pending.tolist())
-    return replace(pool, alpha=alpha, residual=residual, pairs=pairs)
+    return pool
 
 
 class Patience:

@@ -29,7 +29,7 @@ def test_the_survey_is_the_cpus(n, n_previous, size):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(
-    ("step", "q"), [*(("smo", q) for q in (2, 31, 129, 1023, 3000)), ("isda", 2), ("isda", 161)]
+    ("step", "q"), [*(("smo", q) for q in (2, 31, 129, 1023, 3000)), ("isda", 2), ("isda", 133)]
 )
 def test_the_inner_step_reaches_its_goal(step, q, dtype):
     dual, steps = Dual(q, C=0.3), CardSteps(step)

@@ -282,7 +282,7 @@ def test_a_class_of_two_rows_among_a_million_sorted_rows():
     ("small_pair", "spread", "stages"),
     [
         (45_000, 1, ["gather", "stage 1"]),
-        (100, 3, ["select", "stage 1", "recover", "gather", "stage 2"]),
+        (100, 1, ["select", "stage 1", "recover", "gather", "stage 2"]),
         (100, 0.3, ["select", "stage 1", "recover", "stage 2", "check 1"]),
     ],
 )

@@ -2,9 +2,11 @@
 
 #include "set.cu"
 
+constexpr int CENTRE_ROWS = 32;
+
 // A warp's most pressed variable in one direction.
 struct Pressed {
-  double residual, diagonal, room;
+  double residual, diagonal, room, lean;
   unsigned key;
 };
 
@@ -20,7 +22,17 @@ __global__ void __launch_bounds__(MOST_THREADS)
   auto &[value, low, high, r, diagonal] = own;
   const double gap = own.open(square, rows, q, coef, residual, lower, upper, changed, changes);
   const double goal = Larger()(tol, reduction * gap);
-  double largest = FLAT, total = 0;
+  // The centred kernel is square[i, k] - lean[i] - lean[k].
+  const int stride = 1 + q / CENTRE_ROWS, picks = (q + stride - 1) / stride;
+  T lean[OWN];
+  double largest = FLAT, total = 0, middle = 0;
+  EACH_OWN {
+    double sum = 0;
+    for (int i = 0; i < q && k < q; i += stride) sum += square[i * q + k];
+    lean[o] = sum / picks, middle += k % stride ? 0 : sum / picks / picks;
+  }
+  middle = across_block(middle, Plus());
+  EACH_OWN if (k < q) lean[o] -= middle / 2, diagonal[o] -= 2 * lean[o];
   EACH_OWN largest = Larger()(largest, double(diagonal[o])), total += diagonal[o];
   largest = across_block(largest, Larger());
   const double offset = offset_share * Larger()(FLAT, across_block(total, Plus()) / q);
@@ -38,7 +50,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
       Pressed &best = named[falls][warp];
       if (lane == 0) best.key = key;
       EACH_OWN if (key && k == (key & TAG)) {
-        best.residual = r[o], best.diagonal = diagonal[o];
+        best.residual = r[o], best.diagonal = diagonal[o], best.lean = lean[o];
         best.room = (falls ? low[o] : high[o]) - value[o];
       }
     }
@@ -59,7 +71,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
     const double wanted = settling ? -surplus : best.residual / (fmax(best.diagonal, 0.0) + offset);
     const double step = fabs(wanted) < fabs(best.room) ? wanted : best.room;
     EACH_OWN {
-      r[o] -= (k < q ? square[i * q + k] : 0) * T(step) + T(offset * step);
+      r[o] -= (k < q ? square[i * q + k] - lean[o] - T(best.lean) : 0) * T(step) + T(offset * step);
       if (k == i) value[o] = step != best.room ? value[o] + step : falls ? low[o] : high[o];
     }
     surplus += step;

@@ -1,0 +1,102 @@
+"""Many small pairs of classes, solved in one compiled loop.
+
+The interpreter would take longer over each than its arithmetic does. They are solved in float64
+from the start, so that nothing needs a recheck.
+"""
+
+import time
+
+import numpy as np
+
+from reduce_svm.arrays import Array
+from reduce_svm.kernels import loops
+from reduce_svm.runtime.jit import jit
+from reduce_svm.runtime.simd import lanes
+from reduce_svm.runtime.threads import thread_map
+from reduce_svm.solver import growth, smo
+from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.pool import Pool, Problem
+
+_FEWEST_PAIRS = 64  # that make up for compiling the loop
+_MOST_WORK = 5e6  # multiply-adds, beyond which float32 saves more than the interpreter costs
+_USUAL_SET, _MOST_ROWS, _MOST_STEPS = 200, 1000, 20_000
+_PAIRS_A_CALL = 32
+_FLOAT32_ERROR = 3e-7  # of a decision value, for each unit of the multipliers' norm
+_FIELDS = ("bias", "top", "bottom", "rounding", "steps")
+
+
+def solve_small_pairs(
+    problem: Problem, pool: Pool, gram: Gram, tol: float, deadline: float
+) -> None:
+    """Solves, in place, pairs that have all their classes' rows and no start. The rest stay."""
+    space, counts = gram.points.space, np.bincount(pool.block.y, minlength=pool.n_classes)
+    plain = problem.step == "smo" and not (space.sparse or space.on_card or space.kernel.given)
+    if len(pool.pairs) < _FEWEST_PAIRS or not plain or pool.alpha.any() or not pool.member.all():
+        return
+    classes = np.transpose(np.triu_indices(pool.n_classes, 1))
+    sizes = counts[classes].sum(axis=1)
+    small = sizes * np.minimum(sizes, _USUAL_SET) * gram.points.cost <= _MOST_WORK
+    chosen = np.flatnonzero(small & (sizes <= _MOST_ROWS) & pool.pairs["pending"])
+    if len(chosen) < _FEWEST_PAIRS:
+        return
+    points, edges = gram.to_float64().points, np.append(0, np.cumsum(counts))
+    rows = (points.shape, points.matrix, points.rows, edges, problem.C * pool.block.weight)
+
+    def solve(pairs: Array) -> None:
+        if time.monotonic() > deadline:
+            return
+        results = _solve(*rows, classes[pairs], tol, pool.alpha, pool.residual)
+        results[:, _FIELDS.index("rounding")] *= _FLOAT32_ERROR * gram.ceiling
+        for name, values in zip(_FIELDS, results.T, strict=True):
+            pool.pairs[name][pairs] = values
+        pool.pairs["pending"][pairs] = ~(results[:, 1] - results[:, 2] <= tol)
+
+    thread_map(solve, np.array_split(chosen, -(-len(chosen) // _PAIRS_A_CALL)))
+
+
+@jit
+def _solve(
+    shape: loops.Shape,
+    X: Array,
+    points: loops.Rows,
+    edges: Array,
+    bounds: Array,
+    classes: Array,
+    tol: float,
+    alpha: Array,
+    residuals: Array,
+) -> Array:
+    """For each pair, its `_FIELDS`, with the multipliers' norm in the place of the rounding."""
+    results, width, d = np.empty((len(classes), 5)), lanes(X), X.shape[1]
+    scratch, (_, no_columns, no_starts, all_norms) = np.empty(loops.BATCH * width), points
+    for number in range(len(classes)):
+        a, b = classes[number, 0], classes[number, 1]
+        n_first = edges[a + 1] - edges[a]
+        n = n_first + edges[b + 1] - edges[b]
+        padded, rows = -(-n // width) * width, np.empty(n, np.int64)
+        own, norms, panels = np.empty((n, d)), np.zeros(padded), np.empty(padded * d)
+        coef, residual, lower, upper = np.zeros(n), np.empty(n), np.zeros(n), np.zeros(n)
+        for i in range(n):
+            row = rows[i] = edges[a] + i if i < n_first else edges[b] + i - n_first
+            for k in range(d):
+                own[i, k] = X[row, k]
+            norms[i], residual[i] = all_norms[row], 1 if i < n_first else -1
+            (upper if i < n_first else lower)[i] = residual[i] * bounds[row]
+        loops.pack_panels(own, panels)
+
+        empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded)))
+        state = (*empty, np.empty((0, 0)), np.int64(0), np.int64(0), np.int64(0))
+        values = (own.reshape(-1), no_columns, no_starts, norms)
+        kernel = (shape, values, (panels, no_columns, scratch, no_starts), np.inf)
+        limits = (tol / 5, 0.0, np.int64(_MOST_STEPS))
+        steps = growth.rounds(*(coef, residual, lower, upper, *state, *kernel, *limits))[3]
+
+        centre, norm, n_free = smo.free_summary(coef, residual, lower, upper)
+        top, bottom = smo.extremes(coef, residual, lower, upper)
+        bias = centre if n_free else (top + bottom) / 2
+        for k, value in enumerate((bias, top, bottom, norm, float(steps))):
+            results[number, k] = value
+        for i in range(n):
+            column = b - 1 if i < n_first else a
+            alpha[rows[i], column], residuals[rows[i], column] = abs(coef[i]), residual[i]
+    return results
