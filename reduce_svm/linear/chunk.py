@@ -45,6 +45,12 @@ class Chunk(NamedTuple):
         _copy_sparse(read_only(X.data), read_only(X.indices), firsts, chunk)
         return chunk
 
+    def listed_columns(self) -> Array:
+        """Each value's column, also where the chunk leaves them out."""
+        if len(self.columns) == len(self.values):
+            return self.columns
+        return np.tile(np.arange(self.starts[1], dtype=np.uint64), len(self.starts) - 1)
+
     def norm_table(self) -> Array:
         """What `squared_norm` needs."""
         longest = int(np.diff(self.starts).max()) if len(self.columns) else 0

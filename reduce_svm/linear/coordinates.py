@@ -3,10 +3,13 @@
 The plain method keeps w equal to v, the examples' weighted sum. Here w is drawn towards its value
 before the sweep, with a `stiffness` that grows from 1 while the problem resists. That is one
 sweep for each step of a proximal point method, and takes about the square root of the sweeps.
+A feature that dwarfs the others is stiffer still, so that the sweep sees it at their scale.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +25,7 @@ _MOST_SWEEPS = 100  # between two looks at all examples
 _GAIN = 0.03  # of the gap, what those sweeps aim to leave
 _BALANCE = 0.1  # the stiffness grows while w's lag behind v is a smaller share of the gap
 _GROWTH = 1.2
+_DWARFS = 30  # times the usual feature, from which one is scaled
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,21 @@ class Duals:
     weights: Array
     sums: Array
     shares: Array
+
+
+def feature_scales(problem: Problem, sample: Block) -> Array | None:
+    """`Problem.scales`. A feature does no harm while its square times the cost is about 1."""
+    examples = problem.spread(sample)
+    harmless = np.abs(problem.signed_costs(0, sample, examples)).mean() ** -0.5
+    chunks = partial(problem.features.chunks, sample.X, examples)
+    if all(np.abs(chunk.values).max(initial=0) < _DWARFS * harmless for _, chunk in chunks()):
+        return None
+    peaks = np.zeros(problem.size)
+    for _, chunk in chunks():
+        np.maximum.at(peaks, chunk.listed_columns(), np.abs(chunk.values))
+    peaks /= max(harmless, np.median(peaks[peaks > 0]))
+    peaks[peaks < _DWARFS] = 1
+    return peaks if peaks.max() > 1 else None
 
 
 def descend(
@@ -66,6 +85,8 @@ class _Ascent:
         self._w, self._v, self._shares = duals.weights[p], duals.sums[p], duals.shares[p]
         self._costs = problem.signed_costs(p, block)
         self._stiffness, self._balance = 1.0, _BALANCE
+        scales = np.empty(0) if problem.scales is None else problem.scales
+        self._large, self._scales = np.flatnonzero(scales > 1), scales[scales > 1]
 
     def run(self, bounds: Bounds, tol: float, gain: float, report: Callable[[], None]) -> None:
         violations, objective, gap = self._check()
@@ -94,12 +115,13 @@ class _Ascent:
         slack = first = float(violations.max(initial=0))
         active = np.flatnonzero(violations >= -slack)
         for _ in range(_MOST_SWEEPS):
-            gap, slack, lag = self._sweep(active, max(slack, first / 2))
+            with self._scaled() if len(self._large) else nullcontext():
+                gap, slack, lag = self._sweep(active, max(slack, first / 2))
             if not np.isfinite(gap + lag):
                 raise overflow_error()
             growth = _GROWTH if lag < self._balance * gap else 1 / _GROWTH
             self._stiffness = max(1.0, self._stiffness * growth)
-            if gap + lag <= goal:
+            if gap + lag + self._hidden_lag() <= goal:
                 return
             active = active[active >= 0]
 
@@ -111,10 +133,27 @@ class _Ascent:
         _move(self._w, self._v, 1 / stiffness, -stiffness)
         state = self._costs, self._shares, self._norms, self._w
         for examples, chunk in problem.features.chunks(self._X, active):
+            if problem.scales is not None:
+                chunk.values[:] /= problem.scales[chunk.listed_columns()]
             rules = problem.loss, stiffness, slack, chunk.norm_table()
             _sweep_chunk(chunk, problem.constant, examples, *state, *rules, totals)
             del chunk  # so that the next one takes its place in the cache
         return totals[0], totals[1], _move(self._w, self._v, 0.0, stiffness)
+
+    @contextmanager
+    def _scaled(self) -> Iterator[None]:
+        """In the scaled features' terms, w is larger, and v's lead and its changes are smaller."""
+        large, scales, w, v = self._large, self._scales, self._w, self._v
+        before = w[large]
+        w[large] = before * scales
+        v[large] = before * scales + (v[large] - before) / scales
+        yield
+        v[large] = before + (v[large] - before * scales) * scales
+        w[large] /= scales
+
+    def _hidden_lag(self) -> float:
+        """What the large features add to |v - w|^2 / 2 once they are scaled back."""
+        return half_square(self._v[self._large] - self._w[self._large])
 
 
 def half_square(w: Array) -> float:

@@ -22,8 +22,8 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
-from reduce_svm.linear.coordinates import Duals, descend, half_square, judge
-from reduce_svm.linear.problem import Bounds, Problem, progress
+from reduce_svm.linear.coordinates import Duals, descend, feature_scales, half_square, judge
+from reduce_svm.linear.problem import Bounds, Problem, progress, stands_for
 from reduce_svm.selection.recovery import in_chunks
 from reduce_svm.training.job import Job
 
@@ -80,12 +80,15 @@ class Room:
         self._memory, count = job.memory, len(problem.costs)
         # On a cluster, arguments and results are also held as messages, and w by every worker.
         sent = 1 if job.engine.is_local else 2 * job.memory.copies
-        self._weights = 8 * count * problem.size * (2 * sent + job.engine.n_processes - 1)
+        vectors = count + (problem.scales is not None)
+        self._weights = 8 * vectors * problem.size * (2 * sent + job.engine.n_processes - 1)
         shares = 8 * count * problem.features.copies
         running = min(count, job.engine.slots) * problem.features.copies
         self.copies = _HELD_COPIES * job.memory.copies
         self.extra = shares * sent + _EXAMPLE_BYTES * running
-        self._row = self.copies * classes.sample.nbytes / len(classes.sample) + self.extra
+        sample = classes.sample  # holds rare classes out of proportion
+        row_bytes = np.average(_row_bytes(sample), weights=stands_for(classes))
+        self._row = self.copies * row_bytes + self.extra
         self._states = (shares + 3) * (sent + job.engine.n_processes - 1)
         self._n_rows, self.n_source = int(classes.counts.sum()), sum(classes.data.lengths or ())
         self._what = (
@@ -96,6 +99,11 @@ class Room:
     def holds_all(self) -> bool:
         return self._weights + self._n_rows * self._row <= self._memory.solver_bytes
 
+    def require(self) -> None:
+        """Raises unless all rows fit, or a small pool does."""
+        if not self.holds_all:
+            self.pool_bytes()
+
     def pool_bytes(self) -> float:
         fixed = self._weights + self._states * self.n_source
         least = fixed + min(self._n_rows, _FEWEST_ROWS) * self._row
@@ -105,6 +113,8 @@ class Room:
 
 def maximise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[Bounds]]:
     """Each problem's weights."""
+    Room(job, problem, classes).require()  # before a vector of scales is made
+    problem = replace(problem, scales=feature_scales(problem, classes.sample))
     room, n_rows = Room(job, problem, classes), int(classes.counts.sum())
     if not room.holds_all:
         return _in_rounds(job, problem, classes.data, room)

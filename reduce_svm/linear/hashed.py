@@ -54,9 +54,7 @@ class Hashed(FeatureMap):
 
     def chunk(self, X: Matrix, examples: Array) -> Chunk:
         chunk = self._inner.chunk(X, examples)
-        if len(chunk.columns) < len(chunk.values):
-            in_order = np.arange(self._inner.size, dtype=np.uint64)
-            chunk = chunk._replace(columns=np.tile(in_order, len(examples)))
+        chunk = chunk._replace(columns=chunk.listed_columns())
         _hash(chunk.values.view(np.uint64), chunk.columns, self._seed, np.uint64(self.size - 1))
         return chunk
 

@@ -113,8 +113,11 @@ class Moments:
         if class_weight is not None and not self.by_class:
             raise ValueError("class_weight must be set before the model sees its first rows.")
         totals, weight = self.sums[:, -1], np.zeros(len(self.labels))
+        if isinstance(class_weight, dict):  # it may name classes that have gone, or are to come
+            class_weight = {label: class_weight.get(label, 1) for label in self.labels.tolist()}
         known = (totals > 0) | (class_weight != "balanced")
-        weight[known] = class_weights(class_weight, self.labels[known], totals[known])
+        if known.any():
+            weight[known] = class_weights(class_weight, self.labels[known], totals[known])
         gram = np.einsum("c,cij->ij", weight, self.grams) if self.by_class else self.grams[0]
         sums = weight[:, None] * self.sums
         targets = (2 * sums - sums.sum(axis=0))[int(len(sums) == 2) :]
@@ -122,13 +125,14 @@ class Moments:
             return np.ascontiguousarray(solve_ridge(gram, C, C * targets.T).T)
         except np.linalg.LinAlgError:
             raise ValueError(
-                "These sums belong to no rows: were others forgotten than added?"
+                "These sums belong to no rows. Were others forgotten than added, or rows so large "
+                "that the rest was lost to rounding? Fit afresh."
             ) from None
 
 
 def summed(job: Job, data: Dataset, features: FeatureMap, by_class: bool) -> Moments:
     """In one pass. Classes without weight are left out."""
-    _require_room(job.memory, features, 1)
+    require_room(job.memory, features.size, 1)
     each, merge = (partial(step, job.memory, features) for step in (_sum_block, _merge))
     with job.stage("sums", data.n_rows or 0):
         job.count_pass()
@@ -136,9 +140,9 @@ def summed(job: Job, data: Dataset, features: FeatureMap, by_class: bool) -> Mom
     return moments.among(moments.sums[:, -1] > 0)
 
 
-def _require_room(memory: MemoryPlan, features: FeatureMap, n_grams: int) -> None:
-    what = f"A proximal SVM on {features.size:,} features"
-    needed = n_grams * pass_bytes(features.size + 1, memory.slots)
+def require_room(memory: MemoryPlan, size: int, n_grams: int) -> None:
+    what = f"A proximal SVM on {size:,} features"
+    needed = n_grams * pass_bytes(size + 1, memory.slots)
     memory.require_solver(needed, what, "use fewer features or centres, or LinearSVC")
 
 
@@ -146,7 +150,7 @@ def _sum_block(memory: MemoryPlan, features: FeatureMap, by_class: bool, block: 
     labels, codes = factorise(block)
     given = checked_weights(block) if len(block.weight) else None
     count, X = len(labels) if by_class else 1, block.X
-    _require_room(memory, features, count)
+    require_room(memory, features.size, count)
     if X.shape[1] > features.width:
         raise ValueError(
             f"{block.origin} has {X.shape[1]:,} features, but the model's first rows fixed their "
@@ -165,5 +169,5 @@ def _sum_block(memory: MemoryPlan, features: FeatureMap, by_class: bool, block: 
 
 def _merge(memory: MemoryPlan, features: FeatureMap, parts: Sequence[Moments]) -> Moments:
     merged = Moments.merge(parts)
-    _require_room(memory, features, len(merged.grams))
+    require_room(memory, features.size, len(merged.grams))
     return merged

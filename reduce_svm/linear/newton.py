@@ -17,7 +17,7 @@ from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
 from reduce_svm.linear.chunk import Chunk, add, dot
 from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
-from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
+from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms, stands_for
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import thread_map
 from reduce_svm.training.job import Job
@@ -138,9 +138,7 @@ def _descend(
 
 def _inflated(classes: Classes) -> Block:
     """The sample, weighted to stand for all rows."""
-    sample = classes.sample
-    drawn = np.bincount(sample.y, minlength=len(classes.counts))
-    return replace(sample, weight=sample.weight * classes.counts[sample.y] / drawn[sample.y])
+    return replace(classes.sample, weight=classes.sample.weight * stands_for(classes))
 
 
 def _rehearse(problem: Problem, sample: Block, starts: list[_Start]) -> list[_Start]:

@@ -14,11 +14,13 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import Classes
 from reduce_svm.events import SolveProgress
 from reduce_svm.linear.chunk import overflow_error
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.runtime.jit import inline
 
+_INSPECTED = 512
 _PATIENCE = 40  # iterations that improve neither bound, after which rounding has the last word
 
 
@@ -39,7 +41,10 @@ def row_terms(loss: Loss, shortfall: float, share: float) -> tuple[float, float]
 
 @dataclass(frozen=True)
 class Problem:
-    """`costs[p, c]` is the cost in problem p of a row of class c and weight 1, times its sign."""
+    """`costs[p, c]` is the cost in problem p of a row of class c and weight 1, times its sign.
+
+    `scales` says how many times too large each feature is for the dual method, if any is.
+    """
 
     features: FeatureMap
     constant: float
@@ -48,11 +53,17 @@ class Problem:
     tol: float
     max_iter: int
     seed: int
+    scales: Array | None = None
 
     @property
     def size(self) -> int:
         """Of a weight vector."""
         return self.features.size + 1
+
+    def spread(self, sample: Block) -> Array:
+        """A few of its examples, in an order that owes nothing to that of the rows."""
+        examples = np.random.default_rng(self.seed).permutation(len(sample) * self.features.copies)
+        return examples[:_INSPECTED]
 
     def signed_costs(self, p: int, block: Block, examples: Array | None = None) -> Array:
         copies = self.features.copies
@@ -66,6 +77,12 @@ def cost_table(C: float, class_weight: Array) -> Array:
     if len(class_weight) == 2:
         return np.array([[-C, C]])
     return C * np.where(np.eye(len(class_weight)), 1, -1 / class_weight)
+
+
+def stands_for(classes: Classes) -> Array:
+    """The number of rows that each row of the sample stands for."""
+    drawn = np.bincount(classes.sample.y, minlength=len(classes.counts))
+    return classes.counts[classes.sample.y] / drawn[classes.sample.y]
 
 
 @dataclass

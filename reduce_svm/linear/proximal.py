@@ -5,6 +5,7 @@ Minimise C / 2 * sum_i weight_i (y_i - <w, x_i> - b)^2 + (|w|^2 + b^2) / 2, with
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -12,9 +13,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
-from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.arrays import Array, Matrix
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import (
@@ -28,7 +30,7 @@ from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.linear.features import Columns, FeatureMap
 from reduce_svm.linear.model import LinearClassifier, LinearModel
-from reduce_svm.linear.moments import KernelValues, Moments, summed
+from reduce_svm.linear.moments import KernelValues, Moments, require_room, summed
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
 from reduce_svm.selection.selector import seed_of
@@ -95,7 +97,12 @@ class ProximalSVC(LinearClassifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Start afresh, on an array, sparse matrix, table, Dask collection or `Dataset`."""
-        return self._learn(self._labelled(X, y, sample_weight), lambda new: new, fresh=True)
+
+        def checked(new: Moments) -> Moments:
+            class_weights(self.class_weight, new.labels, new.sums[:, -1])  # no class is to come
+            return new
+
+        return self._learn(self._labelled(X, y, sample_weight), checked, fresh=True)
 
     def partial_fit(
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
@@ -195,13 +202,16 @@ def _first_features(
 ) -> FeatureMap:
     if choice.kernel == "linear":
         return Columns().bound(data.n_features or 0)
-    # Each class's lowest keys include those that are the lowest of all.
-    found = job.survey(data, SamplePlan(seed, 0.0, n_centres, math.inf))
-    lowest = np.argsort(random_keys(seed, found.sample.rows))[:n_centres]
-    if not len(lowest):
+    require_room(job.memory, min(n_centres, data.n_rows or 0), 1)
+    found = job.survey(data.map(_as_one_class), SamplePlan(seed, 0.0, n_centres, math.inf))
+    if not len(found.sample):
         raise ValueError("Every sample weight is zero, so there is nothing to learn.")
-    centres = take_rows(found.sample.X, np.sort(lowest))
-    return KernelValues(choice.resolved(found), centres).bound(centres.shape[1])
+    return KernelValues(choice.resolved(found), found.sample.X).bound(found.sample.X.shape[1])
+
+
+def _as_one_class(block: Block) -> Block:
+    """A survey draws its rows for each class."""
+    return replace(block, y=np.zeros(len(block), np.int8))
 
 
 def _kernel_decisions(features: KernelValues, weights: Array, X: Matrix) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
@@ -40,6 +41,7 @@ _MOST_FOR_NEWTON, _MOST_HARDNESS = 2048, 1e4
 _SAMPLE_SHARE, _MOST_SAMPLED, _CLASS_FLOOR = 1 / 12, 400_000, 256
 _LETTER_COPIES = 2  # of a string's bytes, beyond those that any block is allowed
 _PEEK_ROWS = 1024
+_ENTRY_BYTES = 16  # a sparse value and its column, at most
 
 
 class Settings(NamedTuple):
@@ -191,7 +193,7 @@ def _suits_dual(job: Job, problem: Problem, classes: Classes) -> bool:
         return True
     if features.size <= _FEW_FEATURES[problem.loss]:
         return False
-    examples, chunk = next(features.chunks(classes.sample.X))
+    examples, chunk = next(features.chunks(classes.sample.X, problem.spread(classes.sample)))
     cost = np.abs(problem.signed_costs(0, classes.sample, examples)).mean()
     hardness = cost * np.square(chunk.values).sum() / len(examples)
     return hardness < _MOST_HARDNESS and dual.Room(job, problem, classes).holds_all
@@ -206,13 +208,13 @@ def _settings(value: Any) -> Any:
 def _first_look(
     job: Job, features: FeatureMap, data: Dataset, seed: int
 ) -> tuple[FeatureMap, Dataset, SamplePlan]:
-    """The bound map, its rows, and a sample that fits: all from the first rows' size."""
+    """The bound map, its rows, and a sample that fits however much fuller later rows are."""
     few = features.prepared(data.map(_first_rows), None)
-    width, row_bytes = first_block(job.engine, few, _sizes)
+    width, row_bytes, fullest = first_block(job.engine, few, _sizes)
     features, rows = features.bound(width), features.prepared(data, width)
     if features.reads_strings:
         rows = replace(rows, row_bytes=int(_LETTER_COPIES * row_bytes))
-    most = min(_MOST_SAMPLED, job.memory.sample_bytes / row_bytes)
+    most = min(_MOST_SAMPLED, job.memory.sample_bytes / fullest)
     share = min(_SAMPLE_SHARE, most / (data.n_rows or 1))
     return features, rows, SamplePlan(seed, share, _CLASS_FLOOR, job.memory.sample_bytes)
 
@@ -221,5 +223,6 @@ def _first_rows(block: Block) -> Block:
     return block.take(slice(_PEEK_ROWS))
 
 
-def _sizes(block: Block) -> tuple[int, float]:
-    return block.X.shape[1], block.nbytes / len(block)
+def _sizes(block: Block) -> tuple[int, float, float]:
+    width, row_bytes = block.X.shape[1], block.nbytes / len(block)
+    return width, row_bytes, row_bytes + _ENTRY_BYTES * width * sp.issparse(block.X)

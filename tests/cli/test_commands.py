@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.datasets import dump_svmlight_file
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, SVR, OneClassSVM
+from sklearn.svm import SVC, SVR, LinearSVC, OneClassSVM
 
 import reduce_svm as rs
 from reduce_svm.cli.arguments import RECOVERIES, SELECTORS
@@ -266,3 +266,23 @@ def test_one_class(run):
 def test_an_option_of_another_kind_of_model_is_refused(run):
     error = run("train data.csv --target a --regress --nu 0.1 --tune -o r", 1).err
     assert "takes no --nu and no --tune" in error
+
+
+@pytest.mark.parametrize("file", ["data.csv", "data.svm"])
+def test_linear(run, file):
+    dump_svmlight_file(X, CODES, "data.svm", zero_based=False)
+    table = file == "data.csv"
+    columns = "--target label --drop key " * table
+    output = run(f"train {file} {columns}--linear -C 2 --tol 1e-9 -o l")
+    assert "Converged: the duality gap over all 150 rows" in output.out
+    rows, y = (StandardScaler().fit_transform(X), Y) if table else (X, CODES)
+    peer = LinearSVC(C=2, tol=1e-9).fit(rows, y)
+    written = predictions(run, f"l {file} --decision")
+    assert_array_equal(written.prediction, peer.predict(rows))
+    assert_allclose(written.filter(like="decision_"), peer.decision_function(rows), atol=1e-3)
+    scores = json.loads(run(f"evaluate l {file} --json").out)
+    assert scores["accuracy"] == pytest.approx(peer.score(rows, y))
+    assert "LinearSVC(C=2.0" in run("info l").out
+    assert json.loads(run("info l --json").out)["report"]["duality_gap"] <= 1e-9
+    run(f"train {file} {columns}--linear --loss hinge -o l")
+    assert json.loads(run("info l --json").out)["parameters"]["loss"] == "hinge"

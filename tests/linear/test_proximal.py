@@ -48,6 +48,27 @@ def test_class_weights_over_several_calls(class_weight):
     is_ridge(model, X, y, weights[y])
 
 
+def test_class_weight_may_name_a_class_that_comes_or_goes():
+    X, y = blobs(k=3)
+    first, weight = y < 2, np.array([1, 1, 5])[y]
+    model = ProximalSVC(class_weight={2: 5}).partial_fit(X[first], y[first])
+    is_ridge(model.partial_fit(X[~first], y[~first]), X, y, weight)
+    is_ridge(model.forget(X[~first], y[~first]), X[first], y[first])
+    with pytest.raises(ValueError, match="not in class_weight"):
+        model.fit(X[first], y[first])
+
+
+def test_a_balanced_model_can_be_emptied_and_refilled():
+    X, y = blobs()
+    model = ProximalSVC(class_weight="balanced").fit(X, y).forget(X, y)
+    is_ridge(model.partial_fit(X[:100], y[:100]), X[:100], y[:100])
+
+
+def test_many_classes_draw_no_more_rows_than_centres():
+    model = ProximalSVC(kernel="rbf", n_centres=20).fit(*blobs(k=30))
+    assert model.report_.stages[0].rows_out == len(model.centres_) == 20
+
+
 def test_adding_and_forgetting():
     X, y = blobs()
     y[250:] = 2

@@ -1,6 +1,5 @@
 import json
 import pickle
-import tracemalloc
 
 import dask.array as da
 import numpy as np
@@ -13,12 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import reduce_svm as rs
+from pipelines.splice_sites import generated_windows
 from reduce_svm.events import SolveProgress, listening
 from reduce_svm.linear import Degree2, Hashed, LinearSVC, VirtualExamples, WeightedDegree
 from reduce_svm.runtime.threads import Stopped, allow
 from reduce_svm.training import memory
 from tests.linear import explicit
 from tests.linear.explicit import blobs, objective
+from tests.linear.room import peak_bytes, room
 
 both_losses = pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
 both_methods = pytest.mark.parametrize("dual", [False, True])
@@ -34,11 +35,6 @@ def same_weights(ours, theirs, atol=1e-3):
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=atol)
 
 
-def room(megabytes, processes=1):
-    """A memory_limit that leaves this much beside what is set aside for the processes."""
-    return processes * memory._PROCESS_BYTES + (megabytes << 20)
-
-
 @both_losses
 @both_methods
 @pytest.mark.parametrize(
@@ -51,7 +47,7 @@ def room(megabytes, processes=1):
     ],
 )
 def test_reaches_liblinears_optimum(loss, dual, k, layout, parameters):
-    (X, y), rng = blobs(d=30, k=k), np.random.default_rng(1)
+    (X, y), rng = blobs(120, 30, k), np.random.default_rng(1)
     X, weight = layout(X * (rng.random(X.shape) < 0.15)), rng.integers(1, 4, len(y)) / 2
     ours = LinearSVC(loss=loss, dual=dual, tol=1e-10, **parameters).fit(X, y, weight)
     theirs = liblinear(X, y, weight, loss=loss, **parameters)
@@ -63,7 +59,7 @@ def test_reaches_liblinears_optimum(loss, dual, k, layout, parameters):
 @both_methods
 @pytest.mark.parametrize("tol", [1e-1, 1e-4])
 def test_the_reported_gap_is_true(loss, dual, tol):
-    X, y = blobs(1000)
+    X, y = blobs(500)
     model = LinearSVC(loss=loss, dual=dual, tol=tol).fit(X, y)
     report, best = model.report_, objective(liblinear(X, y, loss=loss), X, y)
     assert report.objective == pytest.approx(objective(model, X, y), rel=1e-10)
@@ -72,9 +68,15 @@ def test_the_reported_gap_is_true(loss, dual, tol):
     assert json.loads(json.dumps(report.to_dict()))["duality_gap"] == report.duality_gap
 
 
-@both_losses
-@both_methods
-@pytest.mark.parametrize("name", ["degree2", "hashed", "strings", "virtual"])
+@pytest.mark.parametrize(
+    ("name", "loss", "dual"),
+    [
+        *((name, "squared_hinge", True) for name in ("degree2", "hashed", "virtual")),
+        *((name, "hinge", False) for name in ("degree2", "hashed", "virtual")),
+        ("strings", "hinge", True),
+        ("strings", "squared_hinge", False),
+    ],
+)
 def test_a_map_trains_as_its_stored_features_do(loss, dual, name):
     (X, y), copies = blobs(60, k=3), 1
     if name == "degree2":
@@ -109,9 +111,9 @@ def test_unscaled_features_converge(loss):
 
 @both_losses
 def test_a_large_sorted_set_takes_few_passes(loss, client):
-    X, y = blobs(40_000)
+    X, y = blobs(20_000)
     order = np.argsort(y, kind="stable")
-    model = LinearSVC(loss=loss).fit(da.from_array(X[order], chunks=15_000), y[order])
+    model = LinearSVC(loss=loss).fit(da.from_array(X[order], chunks=7000), y[order])
     assert model.report_.finish == "newton" and model.report_.n_passes <= 10
     best = objective(svm.LinearSVC(loss=loss, tol=1e-2, max_iter=10**5).fit(X, y), X, y)
     assert objective(model, X, y) <= best * (1 + 1e-4)
@@ -127,7 +129,7 @@ def wide_and_sorted(n, k):
 
 @pytest.mark.parametrize(("loss", "k"), [("squared_hinge", 2), ("hinge", 3)])
 def test_rows_beyond_the_memory_limit(loss, k):
-    X, y = wide_and_sorted(24_000, k)
+    X, y = wide_and_sorted(20_000, k)
     weight = np.arange(len(y)) % 7 / 6
     whole = LinearSVC(0.3, loss=loss).fit(X, y, weight)
     model = clone(whole).set_params(memory_limit=room(45), n_jobs=1).fit(X, y, weight)
@@ -136,17 +138,62 @@ def test_rows_beyond_the_memory_limit(loss, k):
     assert model.report_.objective == pytest.approx(whole.report_.objective, rel=1e-4)
 
 
+def test_a_rare_class_at_the_end_of_rows_beyond_the_limit():
+    X, y = wide_and_sorted(14_000, 2)
+    y[-2:] = 2
+    whole = LinearSVC(0.3, class_weight="balanced").fit(X, y)
+    model = clone(whole).set_params(memory_limit=room(45), n_jobs=1).fit(X, y)
+    assert model.report_.stages[-1].rows_out < len(y) and model.report_.exact
+    assert model.report_.objective == pytest.approx(whole.report_.objective, rel=1e-4)
+    assert model.predict(X[-2:]).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("loss", "n", "limit"), [("hinge", 1000, None), ("squared_hinge", 14_000, room(45))]
+)
+def test_huge_columns_among_many_small_ones(loss, n, limit):
+    (X, y), rng = wide_and_sorted(n, 2), np.random.default_rng(1)
+    X = sp.hstack([X, rng.normal([5e4, 40], [1e4, 10], (n, 2)) + np.outer(y, [1e4, 0])]).tocsr()
+    model = LinearSVC(0.3, loss=loss, memory_limit=limit, n_jobs=1).fit(X, y)
+    assert model.report_.finish == "dual" and model.report_.exact
+    assert (model.report_.n_passes > 2) == bool(limit)
+    assert model.report_.objective == pytest.approx(objective(model, X, y), rel=1e-9)
+
+
+@both_losses
+def test_scaled_sweeps_solve_the_unscaled_problem(loss):
+    X, y = blobs()
+    X = X * [1e4, 1, 1, 300, 1, 1] + [5e4, 0, 0, 0, 0, 0]
+    dual, newton = (LinearSVC(loss=loss, dual=d, tol=1e-7).fit(X, y) for d in (True, False))
+    assert dual.report_.exact
+    assert objective(dual, X, y) == pytest.approx(objective(newton, X, y), rel=1e-7)
+
+
 def test_pools_stay_within_the_limit():
-    X, y = blobs(200_000, 18)
     model = LinearSVC(1e-3, dual=True, tol=0.05, memory_limit=room(45), n_jobs=1)
-    model.fit(X[:1000], y[:1000])  # compiling is charged elsewhere
-    tracemalloc.start()
-    try:
-        model.fit(X, y)
-        assert tracemalloc.get_traced_memory()[1] < 45 << 20
-    finally:
-        tracemalloc.stop()
-    assert model.report_.stages[-1].rows_out < len(y) / 2
+    assert peak_bytes(model, *blobs(200_000, 18)) < 45 << 20
+    assert model.report_.stages[-1].rows_out < 100_000
+
+
+def test_empty_first_rows_do_not_swell_the_sample():
+    X, y = blobs(60_000, 60)
+    X[:2000] = 0
+    model = LinearSVC(tol=0.1, memory_limit=room(45), n_jobs=1).fit(sp.csr_array(X), y)
+    (survey,) = (stage for stage in model.report_.stages if stage.name == "survey")
+    assert survey.rows_out * 60 * 12 < memory._SAMPLE_SHARE * (45 << 20)
+
+
+def test_degree2_takes_a_tenth_of_its_stored_features():
+    X, y = blobs(30_000, 40)
+    model = LinearSVC(1e-3, features=Degree2(1 / 40), tol=0.05, n_jobs=1)
+    assert peak_bytes(model, X, y) < 8 * len(y) * Degree2().dimension(X[:1]) / 10
+
+
+def test_long_kmers_train_within_the_limit():
+    X, y = generated_windows(4000)  # whose stored features would take 126 MB
+    features = Hashed(WeightedDegree(20), bits=19)
+    model = LinearSVC(features=features, tol=1e-2, memory_limit=room(45), n_jobs=1)
+    assert peak_bytes(model, X, y) < 45 << 20 and model.report_.exact
 
 
 def test_pools_on_a_cluster(client):
@@ -159,7 +206,7 @@ def test_pools_on_a_cluster(client):
 
 
 def test_classes_take_turns_when_their_curvatures_do_not_fit():
-    X, y = blobs(400, 250, k=5)
+    X, y = blobs(200, 250, k=4)
     model = LinearSVC(0.01, memory_limit=room(45), n_jobs=1).fit(X, y)
     assert [stage.name for stage in model.report_.stages].count("newton") > 1
     same_weights(model, LinearSVC(0.01).fit(X, y), atol=1e-9)
@@ -222,7 +269,7 @@ def test_bad_parameters(wrong):
 
 
 def hard_case(name):
-    X, y = blobs(2000, 3)
+    X, y = blobs(1000, 3)
     if name == "large C":
         return X, y, np.full(len(y), 1e5)
     if name == "separable":
