@@ -24,7 +24,8 @@ class SupportVectorEstimator(BlockEstimator):
 
     @property
     def _fitted(self) -> PairwiseModel:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # the full check would slow a one-row prediction
+            check_is_fitted(self)
         return self._model
 
     @property

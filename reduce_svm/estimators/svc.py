@@ -8,7 +8,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
@@ -207,10 +206,10 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         return super()._decider(ovo)
 
     def calibrated(self) -> Calibrated | None:
-        check_is_fitted(self)
+        model = self._fitted
         if not self.calibrate or self._calibration is None:
             return None
-        return Calibrated(self._model, self._calibration, self.classes_, self._ovo)
+        return Calibrated(model, self._calibration, self.classes_, self._ovo)
 
     def _apply_calibrated(self, X: Any, method: Callable[[Calibrated, Block], Array]) -> Any:
         if not (calibrated := self.calibrated()):

@@ -80,7 +80,9 @@ def rounds(
     while True:
         if count:
             square = _extended(square, store, rows, known, count)
-            known, limits = count, (0.9 * tol, 0.05, 20 * count + 1000, False)
+            # Once few rows join, the set is nearly final, and worth solving to the end.
+            reduction = 0.05 if 20 * (count - known) > count else 1e-3
+            known, limits = count, (0.9 * tol, reduction, 20 * count + 1000, False)
             changed, changes, more = smo.optimise(
                 square, rows[:count], coef, residual, lower, upper, *limits
             )

@@ -104,7 +104,8 @@ class BudgetFit:
 
     def fit_samples(self) -> None:
         source, order = self._source, self._held_out.training
-        size, sizes = min(len(order), source.n_rows // _GROWTH), []
+        size = min(len(order), source.n_rows // _GROWTH)
+        sizes: list[int] = []
         while size > (2 * source.size if sizes else source.size) and not self._resumed:
             sizes.append(size)
             size //= _GROWTH

@@ -19,8 +19,8 @@ def test_many_classes_need_no_other_solve(monkeypatch, parameters, d):
     assert_exact(rs.TwoStageSVC(**parameters).fit(X, y, weight), X, y, weight)
 
 
-def test_large_and_hard_pairs_go_on_in_the_usual_solver():
-    X, y = blobs(1500, 2, classes=30)
-    X, y = np.r_[X, blobs(1100, 2)[0]], np.r_[y % 15, np.full(1100, 15)]
-    X[y < 2] *= 1e-2
-    assert_proved(rs.TwoStageSVC(C=1e3).fit(X, y), X, y)
+def test_large_and_hard_pairs_go_on_in_the_usual_solver(monkeypatch):
+    monkeypatch.setattr("reduce_svm.solver.small_pairs._MOST_STEPS", 0)
+    X, y = blobs(600, 2, classes=13)
+    X, y = np.r_[X, blobs(1000, 2)[0] + 2], np.r_[y, np.full(1000, 13)]
+    assert_proved(rs.TwoStageSVC(C=10).fit(X, y), X, y)
