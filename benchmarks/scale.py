@@ -22,8 +22,8 @@ RUNS = {
     "10M": ("overlap", 10**7, 0, "auto"),
     "100M": ("overlap", 10**8, 0, "auto"),
     "line": ("line", 10**7, 0, "exact"),
-    "1-worker": ("overlap", 3 * 10**7, 1, "auto"),
-    "2-workers": ("overlap", 3 * 10**7, 2, "auto"),
+    "1-worker": ("overlap", 10**7, 1, "auto"),
+    "2-workers": ("overlap", 10**7, 2, "auto"),
 }
 
 
@@ -67,7 +67,7 @@ def _nystroem_sgd(seconds: float, components: int) -> tuple[int, float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="scratch space for 11 GB of Parquet")
+    parser.add_argument("folder", type=Path, help="scratch space for 8 GB of Parquet")
     parser.add_argument("--runs", nargs="+", choices=[*RUNS, "peers"], default=[*RUNS, "peers"])
     parser.add_argument("--stages", action="store_true", help="also print each fit's report")
     options = parser.parse_args()

@@ -40,8 +40,8 @@ REAL_SETS = [
     "usps",
     "a9a",
     "reuters",
-    "covtype-100k",
-    "mnist",
+    "covtype-30k",
+    "mnist-20k",
 ]
 
 

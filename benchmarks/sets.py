@@ -60,9 +60,10 @@ def _covtype(folder: Path, n_rows: int) -> Problem:
     return _problem([X[:cut][:n_rows], y[:cut][:n_rows], X[cut:], y[cut:]], C=32, gamma=32)
 
 
-def _mnist(folder: Path, modulus: int) -> Problem:
+def _mnist(folder: Path, modulus: int, n_rows: int | None = None) -> Problem:
     X, y, X_test, y_test = _split(folder / "mnist.npz")
     scale = np.float32(255)
+    X, y = X[:n_rows], y[:n_rows]
     return _problem([X / scale, y % modulus, X_test / scale, y_test % modulus], C=10)
 
 
@@ -100,6 +101,8 @@ PROBLEMS: dict[str, Callable[[Path], Problem]] = {
     "ijcnn1-linear": _stored("ijcnn1", C=1, kernel="linear"),
     "ijcnn1-poly": _stored("ijcnn1", C=1, kernel="poly"),
     "mnist": lambda folder: _mnist(folder, 2),
+    "mnist-20k": lambda folder: _mnist(folder, 2, 20_000),
+    "covtype-30k": lambda folder: _covtype(folder, 30_000),
     "mnist-10": lambda folder: _mnist(folder, 10),
     "covtype-100k": lambda folder: _covtype(folder, 100_000),
     "covtype": lambda folder: _covtype(folder, 464_810),
