@@ -21,7 +21,7 @@ _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _SHRINK_BELOW = 0.7  # of the rows
-_SETTLED_GAP = 0.3  # from here on, rows far from the margin rarely come back
+_SETTLED_GAP = 1.0  # from here on, rows far from the margin rarely come back
 
 
 @dataclass
@@ -126,7 +126,7 @@ class Descent:
         takes a wider band, and solves it to the end.
         """
         settled = outermost and gap < _SETTLED_GAP
-        width, goal = (max(0.05, 0.4 * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
+        width, goal = (max(0.05, 0.3 * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
         active = self.steps.contenders(variables, centre - width, centre + width)
         if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
             return False

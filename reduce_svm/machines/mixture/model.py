@@ -51,6 +51,9 @@ class Mixture(PairwiseModel):
         shared = (first.kernel, support.take(order), coef[order], 0 * first.bias, precise)
         return cls(*shared, owners[order], np.array([expert.bias for expert in experts]), combiner)
 
+    def for_rows(self, n_rows: int) -> Self:
+        return self  # its decision is no single sum, and so has no sketch
+
     @cached_per_device
     def _sums(self) -> Expansion:
         """An output for each pair of each expert."""
