@@ -90,8 +90,7 @@ def main() -> None:
             print(report)
     if "peers" in options.runs and "10M" in times:
         print_row("intelex, subsample", *_largest_subsample(times["10M"]))
-        for count in (500, 2000):
-            print_row(f"Nystroem({count}) + SGD", *_nystroem_sgd(times["10M"], count))
+        print_row("Nystroem(1000) + SGD", *_nystroem_sgd(times["10M"], 1000))
 
 
 if __name__ == "__main__":

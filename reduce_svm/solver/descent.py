@@ -21,7 +21,8 @@ _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _SHRINK_BELOW = 0.7  # of the rows
-_SETTLED_GAP = 1.0  # from here on, rows far from the margin rarely come back
+# The gap from which rows far from the margin rarely come back, and the share of it that is near.
+_BAND, _DEAR_BAND = (1.0, 0.3), (5.0, 0.1)
 
 
 @dataclass
@@ -125,8 +126,9 @@ class Descent:
         One sum then updates the other rows. Those are many at the outermost level, which therefore
         takes a wider band, and solves it to the end.
         """
-        settled = outermost and gap < _SETTLED_GAP
-        width, goal = (max(0.05, 0.3 * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
+        settling, share = _DEAR_BAND if self.steps.keeps_rows and is_dear(gram) else _BAND
+        settled = outermost and gap < settling
+        width, goal = (max(0.05, share * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
         active = self.steps.contenders(variables, centre - width, centre + width)
         if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
             return False

@@ -11,11 +11,14 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import allowed_threads, thread_map
+from reduce_svm.solver.cache import is_dear
 from reduce_svm.solver.dual import Solution, patience_for, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.solver.pulse import Pulse
 from reduce_svm.solver.small_pairs import solve_small_pairs
+
+_LARGEST_COLD, _SAMPLE_TOL = 16_000, 0.3
 
 
 def solve_pool(
@@ -99,7 +102,13 @@ def _solve_rows(
         targets[rows] if len(targets) else sign,
         (*limits, problem.total, problem.step),
     )
-    return solve(gram, target, lower, upper, tol, sign * alpha, residual, *options)
+    start, cold = sign * alpha, len(rows) > _LARGEST_COLD and not (problem.total or alpha.any())
+    if cold and is_dear(gram) and not gram.points.space.on_card:
+        # The first rounds would each take all rows' kernel values, and teach less than a sample.
+        some = np.arange(0, len(rows), 4)
+        sample = gram.take(some), target[some], lower[some], upper[some], max(tol, _SAMPLE_TOL)
+        start[some], residual = solve(*sample, None, None, *options).coef, residual + np.nan
+    return solve(gram, target, lower, upper, tol, start, residual, *options)
 
 
 def _solve_merged(

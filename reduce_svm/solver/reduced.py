@@ -27,7 +27,7 @@ from reduce_svm.solver.model import PairwiseModel, pair_table
 
 SMOOTHING = 1.0
 _MEMORY = 8  # steps that correct the sampled curvature
-_DAMPING = 0.02
+_DAMPING = 0.12
 # A share of the objective, and a number of steps, after which a new curvature is worth its cost.
 _LARGE_GAIN, _MANY_STEPS = 0.05, 3
 _TRUSTED_GAIN = 200  # times the tolerance, for which one curvature may still judge convergence
@@ -174,14 +174,12 @@ class PairDescent:
     factor: tuple[Array, bool] | None = None
     history: list[tuple[Array, Array]] = field(default_factory=list)
     done: bool = False
-    length: float = 1.0  # of the trial step, as a share of the full one
-    failed: bool = False
+    full_step: bool = True
     gained: float = 0.0  # the share of the objective, since the curvature was measured
 
     def restart(self) -> None:
         """The rows changed, so the objective did."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
-        self.length = 1.0
 
     def observe(self, loss: float, loss_gradient: Array, weight: float, cheap: bool) -> bool:
         """Move to the trial point if it is better, and say so; or else shorten the step.
@@ -195,17 +193,14 @@ class PairDescent:
             slope, change = self.gradient @ step, gradient - self.gradient
             if not objective <= self.objective + 1e-4 * slope:
                 shrink = _best_length(slope, objective - self.objective - slope, change @ step)
-                self.trial, self.length = self.point + shrink * step, shrink * self.length
-                self.failed = True
+                self.trial, self.full_step = self.point + shrink * step, False
                 return False
             self.gained += (self.objective - objective) / self.size
             # On the quadratic model the slope would have fallen to zero.
             misled = abs(gradient @ step) > 0.3 * abs(slope)
             aged = self.gained > _LARGE_GAIN or len(self.history) >= _MANY_STEPS
-            if self.length < 1 or (misled and (cheap or aged)):
+            if not self.full_step or (misled and (cheap or aged)):
                 self.factor = None
-            # After a step that had to be shortened, the next would overshoot as well.
-            self.length, self.failed = min(1, self.length * (1.3 if self.failed else 2.5)), False
             if change @ step > 0:
                 self.history = [*self.history, (step, change)][-_MEMORY:]
         self.point, self.objective, self.gradient = self.trial, objective, gradient
@@ -235,4 +230,4 @@ class PairDescent:
         self.done = -(self.gradient @ direction) / 2 <= tol * self.size
         if self.done and self.gained > _TRUSTED_GAIN * tol:
             self.factor = None
-        self.trial = self.point if self.done else self.point + self.length * direction
+        self.trial, self.full_step = self.point if self.done else self.point + direction, True
