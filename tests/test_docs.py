@@ -16,7 +16,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
     monkeypatch.chdir(tmp_path)
     exec("\n".join(blocks), {})
-    assert "Exact: the KKT gap over all 160,000 rows" in capsys.readouterr().out
+    assert re.search("check 1.*Exact: the KKT gap over all", capsys.readouterr().out, re.S)
     predicted = pd.read_parquet("predictions.parquet").prediction
     assert (predicted == pd.read_csv("board.csv").colour).mean() > 0.99
 

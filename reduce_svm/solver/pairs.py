@@ -106,8 +106,10 @@ def _solve_rows(
     if cold and is_dear(gram) and not gram.points.space.on_card:
         # The first rounds would each take all rows' kernel values, and teach less than a sample.
         some = np.arange(0, len(rows), 4)
-        sample = gram.take(some), target[some], lower[some], upper[some], max(tol, _SAMPLE_TOL)
-        start[some], residual = solve(*sample, None, None, *options).coef, residual + np.nan
+        part, loose = gram.take(some), max(tol, _SAMPLE_TOL)
+        first = solve(part, target[some], lower[some], upper[some], loose, None, None, *options)
+        start[some] = first.coef
+        residual = np.full(len(rows), np.nan)
     return solve(gram, target, lower, upper, tol, start, residual, *options)
 
 
