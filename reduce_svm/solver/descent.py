@@ -70,11 +70,11 @@ class Descent:
             top, bottom, centre, norm, n_free, working = survey
             gap = top - bottom
             self.stalled |= steps.stuck
-            if self.halted or gap <= max(tol, self.rounding * norm):
-                return
             if self.pulse and time.monotonic() > self.pulse.due:
                 coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
                 self.pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
+            if self.halted or gap <= max(tol, self.rounding * norm):
+                return
             if gap < best / 2:
                 best, steps_at_best = gap, steps.taken
             self.stalled = not math.isfinite(gap) or steps.taken - steps_at_best > self.patience
