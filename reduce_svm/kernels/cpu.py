@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.groups import Sources
 from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.kernels.space import Points
 from reduce_svm.kernels.weights import SharedWeights
@@ -48,8 +49,9 @@ def _run(
 
 
 def _add_sums(
-    out: Array, targets: Points, sources: Points, picks: Array, weights: tuple[Array, Array, Array]
+    out: Array, targets: Points, sources: Points, chosen: Sources, weights: tuple[Array, Array, Array]
 ) -> None:
+    grouped, picks, order = chosen
     dtype, m = targets.space.dtype, len(picks)
     if given := targets.space.kernel.given:
         factors = weights[0][:, None] if len(out) == 1 else sp.csr_array(weights, (m, len(out)))
@@ -59,15 +61,15 @@ def _add_sums(
     skips = targets.space.local and len(targets) > 4 * targets.lanes
     boxes, panels, around = (np.empty((0,) * ndim, dtype) for ndim in (3, 1, 2))
     if skips and m:
-        chosen = sources.take(picks)
-        boxes, panels, around = targets.boxes, chosen.panels, bounding_boxes(chosen.matrix, m)[0]
+        own = sources.take(picks)
+        boxes, panels, around = targets.boxes, own.panels, bounding_boxes(own.matrix, m)[0]
     # All the skipped terms together stay near the rounding of the largest one.
     reach = np.finfo(dtype).nmant - 3 + math.log2(max(1, m))
     reach = 1.0 if targets.space.kernel.compact else reach
 
     def arguments() -> tuple[Any, ...]:
-        nearby = (boxes, panels, around, reach, np.arange(m), picks.copy() if skips else picks)
-        return sources.rows, picks, weights, out, nearby
+        nearby = (boxes, panels, around, reach, order.copy(), picks.copy())
+        return grouped, picks, weights, out, nearby
 
     _run(loops.sum_loop, targets, m, arguments)
 
@@ -84,7 +86,9 @@ def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks
         for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
             out[places[rows], : len(targets)] = values
         return
-    _run(loops.tile_loop, targets, len(picks), lambda: (sources.rows, picks, places, out))
+    grouped, _, order = sources.as_sources(picks)
+    arguments = (grouped, picks, places[order], out)
+    _run(loops.tile_loop, targets, len(picks), lambda: arguments)
 
 
 def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
@@ -100,7 +104,7 @@ def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -
         sources = Points(sources.space, total[None].astype(sources.space.dtype))
         picks, weights = np.zeros(1, np.int64), np.ones(1)
     out = np.zeros((1, targets.padded))
-    _add_sums(out, targets, sources, picks, (weights, picks, picks))
+    _add_sums(out, targets, sources, sources.as_sources(picks), (weights, picks, picks))
     return out[0, : len(targets)]
 
 
@@ -108,5 +112,7 @@ def kernel_sums(targets: Points, sources: Points, weights: SharedWeights) -> Arr
     out = aligned_empty(weights.n_outputs * targets.padded, np.float64)
     out = out.reshape(weights.n_outputs, targets.padded)
     out[:] = 0
-    _add_sums(out, targets, sources, weights.picks, weights.parts)
+    whole = len(weights.picks) == len(sources)  # as in a model, which may be asked for one row
+    chosen = sources.all_as_sources if whole else sources.as_sources(weights.picks)
+    _add_sums(out, targets, sources, chosen, weights.parts)
     return out[:, : len(targets)]

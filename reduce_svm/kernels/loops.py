@@ -1,12 +1,12 @@
 """The compiled loops behind every kernel value.
 
-Targets lie in *panels*: one vector of rows, feature by feature. Sources are read row by row and
-broadcast. `_compare` sets one panel against a batch of sources; the tile, the weighted sum and
-the nearest-row search differ only in what they do with the result.
+Targets lie in *panels*: one vector of rows, feature by feature. Sources come from `groups.py`, and
+are broadcast. `_compare` sets one panel against a batch of sources; the tile and the weighted sum
+differ only in what they do with the result.
 
 `Rows` is (values, columns, starts, half norms): CSR parts, or a flat matrix with `starts` empty.
-`Shape` is (form, direct, degree, coef0, n_features, span).
-`Workspace` is (panels, slots, scratch, cursors).
+`Shape` is (form, direct, degree, coef0, n_features, rows in a group).
+`Workspace` is (panels, each column's place in a panel, scratch).
 Threads draw panel numbers from the counter `tickets[0]`, up to `tickets[1]`.
 """
 
@@ -31,7 +31,7 @@ from reduce_svm.runtime.simd import (
 
 Rows = tuple[Array, Array, Array, Array]
 Shape = tuple[int, bool, int, float, int, int]
-Workspace = tuple[Array, Array, Array, Array]
+Workspace = tuple[Array, Array, Array]
 Nearby = tuple[Array, Array, Array, float, Array, Array]
 
 # Features arrive scaled by the root of gamma, so that these are the whole formulas.
@@ -41,6 +41,7 @@ CLOSENESS = 2  # -|x - z|^2
 POLYNOMIAL = 3  # (x.z + coef0)^degree
 SIGMOID = 4  # tanh(x.z + coef0)
 
+GROUP = 6
 BATCH = 48  # sources at a time: their values stay in the first-level cache
 _RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
 _TWO_LOG2_E = 2 * np.log2(np.e)
@@ -65,7 +66,7 @@ def _open_panel(targets: Rows, workspace: Workspace, first: int) -> None:
     `slots` then maps a column to its vector in `panels`; vector 0 holds the other columns' zeros.
     """
     values, columns, starts, _ = targets
-    panels, slots, _, _ = workspace
+    panels, slots, _ = workspace
     width, used = lanes(values), 1
     for row in range(first, min(first + width, len(starts) - 1)):
         for entry in range(item(starts, row), item(starts, row + 1)):
@@ -106,90 +107,100 @@ def _dense_closeness(
 
 
 @inline
-def _dense_dots(
-    panels: Array, offset: int, values: Array, picks: Array, d: int, out: Array
+def _group_dots(
+    workspace: Workspace, offset: int, base: Any, groups: Rows, start: int, count: int
 ) -> None:
-    width, last = lanes(out), len(picks) - 1
-    for s in range(0, len(picks), 4):
-        z0, z1 = item(picks, s) * d, item(picks, min(s + 1, last)) * d
-        z2, z3 = item(picks, min(s + 2, last)) * d, item(picks, min(s + 3, last)) * d
-        a0 = a1 = a2 = a3 = filled(out, 0)
-        for k in range(d):
-            x = load(panels, offset + k * width)
-            a0, a1 = a0 + x * item(values, z0 + k), a1 + x * item(values, z1 + k)
-            a2, a3 = a2 + x * item(values, z2 + k), a3 + x * item(values, z3 + k)
+    """Six sums of two registers each keep the processor's multipliers full."""
+    values, columns, firsts, offsets = groups
+    panel, slots, out = workspace
+    width = lanes(out)
+    for s in range(0, count, GROUP):
+        at, group = start + s, (start + s) // GROUP
+        a0, a1 = base + item(offsets, at), base + item(offsets, at + 1)
+        a2, a3 = base + item(offsets, at + 2), base + item(offsets, at + 3)
+        a4, a5 = base + item(offsets, at + 4), base + item(offsets, at + 5)
+        for entry in range(item(firsts, group), item(firsts, group + 1)):
+            x, z = load(panel, offset + slots[item(columns, entry)] * width), entry * GROUP
+            a0, a1 = a0 + x * item(values, z), a1 + x * item(values, z + 1)
+            a2, a3 = a2 + x * item(values, z + 2), a3 + x * item(values, z + 3)
+            a4, a5 = a4 + x * item(values, z + 4), a5 + x * item(values, z + 5)
         store(out, s * width, a0)
         store(out, (s + 1) * width, a1)
         store(out, (s + 2) * width, a2)
         store(out, (s + 3) * width, a3)
+        store(out, (s + 4) * width, a4)
+        store(out, (s + 5) * width, a5)
 
 
 @inline
-def _sparse_dots(workspace: Workspace, sources: Rows, picks: Array, d: int, span: int) -> None:
-    """`span` columns at a time for the whole batch, so that their vectors stay cached."""
-    values, columns, starts, _ = sources
-    panel, slots, out, cursors = workspace
+def _single_dots(workspace: Workspace, base: Any, groups: Rows, start: int, count: int) -> None:
+    """For rows that share too few columns to be grouped."""
+    values, columns, firsts, offsets = groups
+    panel, slots, out = workspace
     width = lanes(out)
-    for s in range(len(picks)):
-        cursors[s] = item(starts, item(picks, s))
-        store(out, s * width, filled(out, 0))
-    for end in range(span, d + span, span):
-        for s in range(len(picks)):
-            at, stop = cursors[s], item(starts, item(picks, s) + 1)
-            even, odd = load(out, s * width), filled(out, 0)
-            while at + 1 < stop and item(columns, at + 1) < end:
-                even += load(panel, slots[item(columns, at)] * width) * item(values, at)
-                odd += load(panel, slots[item(columns, at + 1)] * width) * item(values, at + 1)
-                at += 2
-            if at + 1 == stop:
-                even += load(panel, slots[item(columns, at)] * width) * item(values, at)
-                at += 1
-            cursors[s] = at
-            store(out, s * width, even + odd)
+    for s in range(count):
+        first, stop = item(firsts, start + s), item(firsts, start + s + 1)
+        even, odd = base + item(offsets, start + s), filled(out, 0)
+        if (stop - first) & 1:
+            odd = load(panel, slots[item(columns, first)] * width) * item(values, first)
+            first += 1
+        for at in range(first, stop, 2):
+            even += load(panel, slots[item(columns, at)] * width) * item(values, at)
+            odd += load(panel, slots[item(columns, at + 1)] * width) * item(values, at + 1)
+        store(out, s * width, even + odd)
 
 
 @inline
 def _compare(
-    shape: Shape, targets: Rows, workspace: Workspace, first: int, sources: Rows, picks: Array
+    shape: Shape,
+    targets: Rows,
+    workspace: Workspace,
+    first: int,
+    sources: Rows,
+    start: int,
+    batch: Array,
 ) -> None:
-    """Vector s of the scratch becomes the panel's closeness to, or dot with, row `picks[s]`."""
-    form, direct, _, _, d, span = shape
-    panels, _, out, _ = workspace
+    """Vector s of the scratch becomes the panel's closeness to, or dot with, a source.
+
+    That is row `batch[s]` for direct differences, and else the grouped row `start + s`.
+    """
+    form, direct, _, _, d, group = shape
+    panels, _, out = workspace
     if direct:
-        _dense_closeness(panels, first * d, sources[0], picks, d, out)
+        _dense_closeness(panels, first * d, sources[0], batch, d, out)
         return
-    if len(sources[2]):
-        _sparse_dots(workspace, sources, picks, d, span)
+    base = load(targets[3], first) * -2 if form <= CLOSENESS else filled(out, 0)
+    if group == 1:
+        _single_dots(workspace, base, sources, start, len(batch))
     else:
-        _dense_dots(panels, first * d, sources[0], picks, d, out)
-    if form <= CLOSENESS:
-        width, half_norms = lanes(out), load(targets[3], first)
-        for s in range(len(picks)):
-            half = load(out, s * width) - (half_norms + item(sources[3], item(picks, s)))
-            store(out, s * width, half + half)
+        offset = 0 if len(targets[2]) else first * d
+        _group_dots(workspace, offset, base, sources, start, len(batch))
 
 
 @inline
-def _kernel_values(shape: Shape, scratch: Array, s: int) -> Any:
+def _apply_formula(shape: Shape, scratch: Array, count: int) -> None:
+    """Turn the scratch into kernel values. Each formula has its own loop, free of branches."""
     form, _, degree, coef0, _, _ = shape
-    value = load(scratch, s * lanes(scratch))
+    vectors = range(0, count * lanes(scratch), lanes(scratch))
     if form == GAUSSIAN:
-        return exp2(value)
-    if form == EPANECHNIKOV:
-        return maximum(value + 1, 0)
-    if form == CLOSENESS:
-        return value
-    value += coef0
-    if form == SIGMOID:
-        growth = exp2(minimum(value * _TWO_LOG2_E, 64))
-        return (growth - 1) / (growth + 1)
-    power = filled(scratch, 1)
-    while degree:
-        if degree & 1:
-            power *= value
-        value *= value
-        degree >>= 1
-    return power
+        for at in vectors:
+            store(scratch, at, exp2(load(scratch, at)))
+    elif form == EPANECHNIKOV:
+        for at in vectors:
+            store(scratch, at, maximum(load(scratch, at) + 1, 0))
+    elif form == SIGMOID:
+        for at in vectors:
+            growth = exp2(minimum((load(scratch, at) + coef0) * _TWO_LOG2_E, 64))
+            store(scratch, at, (growth - 1) / (growth + 1))
+    elif form == POLYNOMIAL:
+        for at in vectors:
+            value, power, bits = load(scratch, at) + coef0, filled(scratch, 1), degree
+            while bits:
+                if bits & 1:
+                    power *= value
+                value *= value
+                bits >>= 1
+            store(scratch, at, power)
 
 
 @summing
@@ -245,10 +256,11 @@ def tile_loop(
         _open_panel(targets, workspace, first)
         for start in range(0, len(picks), BATCH):
             batch = picks[start : start + BATCH]
-            _compare(shape, targets, workspace, first, sources, batch)
+            _compare(shape, targets, workspace, first, sources, start, batch)
+            _apply_formula(shape, workspace[2], len(batch))
             for s in range(len(batch)):
                 offset = item(places, start + s) * out.shape[1] + first
-                store(out, offset, _kernel_values(shape, workspace[2], s))
+                store(out, offset, load(workspace[2], s * lanes(out)))
         _close_panel(targets, workspace, first)
 
 
@@ -280,17 +292,18 @@ def sum_loop(
         count = _keep_nearby(nearby, number, picks, scratch) if len(boxes) else len(picks)
         for start in range(0, count, BATCH):
             batch = rows[start : min(start + BATCH, count)]
-            _compare(shape, targets, workspace, first, sources, batch)
+            _compare(shape, targets, workspace, first, sources, start, batch)
+            _apply_formula(shape, scratch, len(batch))
             if len(out) == 1:
                 for run in range(0, len(batch), _RUN):
                     total = filled(scratch, 0)
                     for s in range(run, min(run + _RUN, len(batch))):
                         factor = item(factors, item(positions, start + s))
-                        total += _kernel_values(shape, scratch, s) * factor
+                        total += load(scratch, s * lanes(scratch)) * factor
                     accumulate(out, first, total, 1)
                 continue
             for s in range(len(batch)):
-                values, position = _kernel_values(shape, scratch, s), item(positions, start + s)
+                values, position = load(scratch, s * lanes(scratch)), item(positions, start + s)
                 for entry in range(item(starts, position), item(starts, position + 1)):
                     offset = item(outputs, entry) * out.shape[1] + first
                     accumulate(out, offset, values, item(factors, entry))

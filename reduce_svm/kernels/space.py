@@ -1,6 +1,6 @@
 """Rows in the form that the compiled loops read fastest."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, cast
 
@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, take_rows, to_dense
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.cuda.points import CardPoints
+from reduce_svm.kernels.groups import Sources, grouped, order_by_pattern, pattern_bits, pays_to_group
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.runtime.jit import hot, summing
@@ -19,9 +20,9 @@ from reduce_svm.runtime.threads import allowed_device
 _SAMPLE_ROWS = 256
 _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the dense loop
 _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too large
-_WIDE = 64  # features from which a dot product is faster than direct differences
+_FEW, _WIDE = 4, 64  # features up to which dots are no faster than differences, and far faster
 _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep their digits
-_CACHED_COLUMNS = 256  # vectors that about fill the first-level cache
+_OUTLYING_NORM = 32.0
 _FAR, _FAR_IF_COMPACT = 48, 4  # scaled squared distances
 _SORTED_ROWS = 1024
 _GIVEN_COST = 1000  # so that values which come through Python are kept
@@ -40,8 +41,10 @@ class Space:
         shifting it leaves sparse rows sparse.
     direct : bool
         Whether distances come from differences rather than from dot products.
-    span : int
-        Columns of a sparse panel that are worked on at a time; 0 for all.
+    group : int
+        How many sources of a dot product are read together.
+    pattern : array of shape (n_features,), or empty
+        Sorts sources into groups whose zeros coincide.
     local : bool
         Whether most pairs of rows are too far apart to matter, so that sorting by place pays.
     on_card : bool
@@ -52,38 +55,50 @@ class Space:
     dtype: Any
     centred: Array
     centre: Array
-    sparse: bool
-    direct: bool
-    span: int
-    local: bool
-    on_card: bool
+    sparse: bool = False
+    direct: bool = False
+    group: int = loops.GROUP
+    pattern: Array = field(default_factory=lambda: np.empty(0))
+    local: bool = False
+    on_card: bool = False
 
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
         if kernel.given:  # whose rows are positions, and must stay as they are
-            return cls(kernel, np.float64, _NO_STARTS, np.empty(0), False, True, 0, False, False)
-        sample = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64)
-        n, d = max(1, sample.shape[0]), sample.shape[1]
-        if sp.issparse(sample):
-            columns, position = np.unique(sample.indices, return_inverse=True)
-            totals = np.bincount(position, sample.data), np.bincount(position, sample.data**2)
-            density = sample.nnz / (n * d)
-        else:
-            columns, totals = np.arange(d), (sample.sum(0), np.einsum("ij,ij->j", sample, sample))
-            density = np.count_nonzero(sample) / (n * d)
-        mean, square = totals[0] / n, totals[1] / n
+            return cls(kernel, np.float64, _NO_STARTS, np.empty(0), direct=True)
+        sample, d = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64), X.shape[1]
+        columns, filled, mean, square = _column_moments(sample)
         far = (2 * mean**2 > square) & kernel.uses_distance
-        norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
-        cancels = kernel.decays and not norm <= _MILD_NORM
         on_card = allowed_device() == "cuda"
-        sparse = (density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card) or (
-            density < _NEVER_DENSE and sp.issparse(X)
+        plain = cls(kernel, dtype, columns[far], mean[far], on_card=on_card)
+
+        norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
+        cancels, density = kernel.decays and not norm <= _MILD_NORM, filled.sum() / d
+        sparse = bool(
+            (density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card)
+            or (density < _NEVER_DENSE and sp.issparse(X))
         )
-        direct = kernel.uses_distance and not sparse and (cancels or d < _WIDE)
-        span = _CACHED_COLUMNS if density * _CACHED_COLUMNS > 10 else 0
-        sortable = cancels and direct and X.shape[0] >= _SORTED_ROWS and not on_card
-        layout = (bool(sparse), bool(direct), span, sortable and _mostly_far(kernel, sample))
-        return cls(kernel, dtype, columns[far], mean[far], *layout, on_card)
+        if kernel.uses_distance and not sparse and (cancels or not plain._suits_dots(X)):
+            sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_card
+            return replace(plain, direct=True, local=sortable and _mostly_far(kernel, sample))
+        filled[far] = 1
+        if sparse and not pays_to_group(filled):
+            return replace(plain, sparse=True, group=1)
+        return replace(plain, sparse=sparse, pattern=pattern_bits(columns, filled, d))
+
+    def _suits_dots(self, X: Matrix) -> bool:
+        """On few features dots gain less, so there one outlying row is reason enough to refuse."""
+        if X.shape[1] >= _WIDE:
+            return True
+        if X.shape[1] <= _FEW or self.kernel.name != "rbf" or self.on_card:
+            return False
+        farthest = _largest_norm(read_only(to_dense(X)), self._origin(X.shape[1]))
+        return farthest * self.kernel.scale**2 <= _OUTLYING_NORM
+
+    def _origin(self, d: int) -> Array:
+        origin = np.zeros(d)
+        origin[self.centred] = self.centre
+        return origin
 
     @cached_property
     def in_float64(self) -> Self:
@@ -94,9 +109,7 @@ class Space:
         if sp.issparse(X) and self.sparse:
             matrix = self._scale_sparse(X)
         else:
-            X = read_only(to_dense(X))
-            centre = np.zeros(d)
-            centre[self.centred] = self.centre
+            X, centre = read_only(to_dense(X)), self._origin(d)
             if self.sparse:
                 matrix = self._compress(X, centre)
             else:
@@ -122,6 +135,18 @@ class Space:
         return sp.csr_array((values[:-1], columns[:-1], starts.astype(index)), X.shape)
 
 
+def _column_moments(sample: Matrix) -> tuple[Array, Array, Array, Array]:
+    """The columns in use, and each one's share of nonzeros, its mean and its mean square."""
+    if sp.issparse(sample):
+        columns, position = np.unique(sample.indices, return_inverse=True)
+        totals = [np.bincount(position, sample.data**power) for power in range(3)]
+    else:
+        columns = np.arange(sample.shape[1])
+        totals = [(sample != 0).sum(0), sample.sum(0), np.einsum("ij,ij->j", sample, sample)]
+    filled, mean, square = (total / max(1, sample.shape[0]) for total in totals)
+    return columns, filled, mean, square
+
+
 def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
     steps = np.diff(to_dense(sample[np.random.default_rng(0).permutation(sample.shape[0])]), axis=0)
     far = _FAR_IF_COMPACT if kernel.compact else _FAR
@@ -137,7 +162,7 @@ class Points:
         self.padded = -(-len(self) // self.lanes) * self.lanes
         form, degree, coef0 = space.kernel.formula
         d = matrix.shape[1]
-        self.shape: loops.Shape = (form, space.direct, degree, coef0, d, space.span or max(d, 1))
+        self.shape: loops.Shape = (form, space.direct, degree, coef0, d, space.group)
 
     def __len__(self) -> int:
         return self.matrix.shape[0]
@@ -177,18 +202,28 @@ class Points:
         dtype, d = self.space.dtype, self.matrix.shape[1]
         scratch = aligned_empty(loops.BATCH * self.lanes, dtype)
         if not self.space.sparse:
-            return self.panels, _NO_COLUMNS, scratch, _NO_STARTS
+            return self.panels, np.arange(d, dtype=np.uint32), scratch
         starts = self.rows[2]
         fullest = np.diff(starts[:: self.lanes], append=starts[-1]).max()
         panel = aligned_empty((1 + min(fullest, d)) * self.lanes, dtype)
         panel[: self.lanes] = 0
-        return panel, np.zeros(d, np.uint32), scratch, np.empty(loops.BATCH, np.int64)
+        return panel, np.zeros(d, np.uint32), scratch
 
     @cached_property
     def panels(self) -> Array:
         panels = aligned_empty(self.padded * self.matrix.shape[1], self.space.dtype)
         loops.pack_panels(self.matrix, panels)
         return panels
+
+    def as_sources(self, picks: Array) -> Sources:
+        order = np.arange(len(picks))
+        if len(self.space.pattern) and len(picks) > loops.GROUP:
+            order = order_by_pattern(self.rows, picks, self.space.pattern)
+        return Sources(grouped(self.shape, self.rows, picks[order]), picks, order)
+
+    @cached_property
+    def all_as_sources(self) -> Sources:
+        return self.as_sources(np.arange(len(self)))
 
     @cached_property
     def boxes(self) -> Array:
@@ -201,6 +236,17 @@ def _scale_dense(X: Array, centre: Array, scale: float, out: Array) -> None:
     for i in range(X.shape[0]):
         for k in range(X.shape[1]):
             out[i, k] = (X[i, k] - centre[k]) * scale
+
+
+@summing
+def _largest_norm(X: Array, centre: Array) -> float:
+    largest = 0.0
+    for i in range(X.shape[0]):
+        total = 0.0
+        for k in range(X.shape[1]):
+            total += (X[i, k] - centre[k]) ** 2
+        largest = max(largest, total)
+    return largest
 
 
 @hot

@@ -12,6 +12,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.cpu import empty_tile, tile_into
+from reduce_svm.kernels.groups import grouped
 from reduce_svm.runtime.jit import hot, jit
 from reduce_svm.runtime.simd import item, lanes
 from reduce_svm.runtime.threads import check_stop
@@ -112,9 +113,12 @@ def rounds(
         if count - known > own_rows or not count:  # NaN residuals leave none
             return square, known, count, steps
         tickets[0], tickets[1] = 0, store.shape[1] // lanes(store)
-        new = (rows[known:count], places[known:count])
         if count > known:
-            loops.tile_loop(tickets, shape, points, workspace, points, *new, store)
+            new = rows[known:count]
+            sources = grouped(shape, points, new)
+            loops.tile_loop(
+                tickets, shape, points, workspace, sources, new, places[known:count], store
+            )
 
 
 @jit

@@ -69,6 +69,7 @@ def _solve(
     """For each pair, its `_FIELDS`, with the multipliers' norm in the place of the rounding."""
     results, width, d = np.empty((len(classes), 5)), lanes(X), X.shape[1]
     scratch, (_, no_columns, no_starts, all_norms) = np.empty(loops.BATCH * width), points
+    slots = np.arange(d).astype(np.uint32)
     for number in range(len(classes)):
         a, b = classes[number, 0], classes[number, 1]
         n_first = edges[a + 1] - edges[a]
@@ -87,7 +88,7 @@ def _solve(
         empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded)))
         state = (*empty, np.empty((0, 0)), np.int64(0), np.int64(0), np.int64(0))
         values = (own.reshape(-1), no_columns, no_starts, norms)
-        kernel = (shape, values, (panels, no_columns, scratch, no_starts), np.inf)
+        kernel = (shape, values, (panels, slots, scratch), np.inf)
         limits = (tol / 5, 0.0, np.int64(_MOST_STEPS))
         steps = growth.rounds(*(coef, residual, lower, upper, *state, *kernel, *limits))[3]
 
