@@ -49,7 +49,11 @@ def _run(
 
 
 def _add_sums(
-    out: Array, targets: Points, sources: Points, chosen: Sources, weights: tuple[Array, Array, Array]
+    out: Array,
+    targets: Points,
+    sources: Points,
+    chosen: Sources,
+    weights: tuple[Array, Array, Array],
 ) -> None:
     grouped, picks, order = chosen
     dtype, m = targets.space.dtype, len(picks)

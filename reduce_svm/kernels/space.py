@@ -10,7 +10,13 @@ import scipy.sparse as sp
 from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, take_rows, to_dense
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.cuda.points import CardPoints
-from reduce_svm.kernels.groups import Sources, grouped, order_by_pattern, pattern_bits, pays_to_group
+from reduce_svm.kernels.groups import (
+    Sources,
+    grouped,
+    order_by_pattern,
+    pattern_bits,
+    pays_to_group,
+)
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.runtime.jit import hot, summing

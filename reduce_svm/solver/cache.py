@@ -26,7 +26,8 @@ _RUN = 8
 
 
 def is_dear(gram: Gram) -> bool:
-    return gram.points.cost >= _DEAR
+    """Never on a card, where cuBLAS computes values again in less time than SMO takes."""
+    return not gram.points.space.on_card and gram.points.cost >= _DEAR
 
 
 def square_bytes(gram: Gram) -> int:

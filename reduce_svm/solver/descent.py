@@ -11,18 +11,29 @@ from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.growth import grow, rows_within
-from reduce_svm.solver.neighbourhood import FEWEST_SCATTERED, with_neighbours
-from reduce_svm.solver.pulse import Pulse
-from reduce_svm.solver.steps import Steps, Variables
+from reduce_svm.solver.limits import Limits
+from reduce_svm.solver.steps import Steps, Survey, Variables
+from reduce_svm.solver.working_sets import SMALLEST_SET, WorkingSets
 
-_SMALLEST_SET, _LARGEST_SET = 256, 1024
 _LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block of threads, can hold
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _SHRINK_BELOW = 0.7  # of the rows
+_INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
 # The gap from which rows far from the margin rarely come back, and the share of it that is near.
-_BAND, _DEAR_BAND = (1.0, 0.3), (5.0, 0.1)
+_SETTLING, _DEAR_SETTLING = (1.0, 0.3), (5.0, 0.1)
+# Until then: the shares of the gap that are near, and that the rows near the margin may leave.
+_FIRST_BAND, _BAND = (0.0, 0.25), (0.03, 0.1)
+
+
+@dataclass
+class _Goal:
+    """The gap that one problem is to reach, and the steps at which its gap last halved."""
+
+    tol: float
+    steps_at_best: int
+    best: float = math.inf
 
 
 @dataclass
@@ -35,101 +46,100 @@ class Descent:
         It stops early once the gap is below this, times the norm of the multipliers.
     patience : float
         SMO steps that may pass without the gap halving, before it gives up as `stalled`.
-    deadline : float
-        On the clock `time.monotonic`.
     """
 
     steps: Steps
     rounding: float
     patience: float
-    deadline: float
-    cache_bytes: float
-    pulse: Pulse | None = None
+    limits: Limits
     stalled: bool = False
     _set_aside: list[tuple[Array, Array]] = field(default_factory=list)  # by each shrinking
 
-    @property
-    def halted(self) -> bool:
-        return self.stalled or (self.steps.taken > 0 and time.monotonic() > self.deadline)
-
-    def run(self, gram: Gram, variables: Variables, tol: float, outermost: bool = True) -> None:
-        steps, n = self.steps, len(gram)
-        dear = steps.keeps_rows and is_dear(gram)
-        # Where kernel values are dear, a set holds few more rows than are likely to move.
-        size = _SMALLEST_SET if dear else _LARGEST_SET
-        working, square = gram.index[:0], None
-        best, steps_at_best, rounds = math.inf, steps.taken, 0
-        scattered = 0  # how many of a set's rows come from anywhere, if the others are neighbours
-        if steps.grows_sets and gram.bare and (most_rows := self._rows_to_grow(gram, variables)):
-            steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.deadline)
-        while True:
-            check_stop()
-            whole = square is not None or n <= size
-            previous = working[:0] if scattered else working
-            survey = steps.survey(variables, previous, 0 if whole else scattered or size)
-            top, bottom, centre, norm, n_free, working = survey
-            gap = top - bottom
-            self.stalled |= steps.stuck
-            if self.pulse and time.monotonic() > self.pulse.due:
-                coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
-                self.pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
-            if self.halted or gap <= max(tol, self.rounding * norm):
+    def run(self, gram: Gram, variables: Variables, tol: float) -> None:
+        steps, goal, dear = self.steps, _Goal(tol, self.steps.taken), is_dear(gram)
+        if most_rows := self._rows_to_grow(gram, variables):
+            steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.limits)
+        sets, rounds, shrunk = WorkingSets(gram, steps, dear), 0, False
+        if len(gram) <= sets.size:
+            self._run_on_one_set(gram, variables, goal, steps.survey(variables))
+            return
+        while not self._ends(variables, survey := sets.survey(variables), goal):
+            if len(gram) <= sets.size or self._suits_one_set(gram, survey):
+                self._run_on_one_set(gram, variables, goal, survey)
                 return
-            if gap < best / 2:
-                best, steps_at_best = gap, steps.taken
-            self.stalled = not math.isfinite(gap) or steps.taken - steps_at_best > self.patience
-
-            if whole or _suits_one_set(gram, n_free, self.cache_bytes):
-                working = gram.device.arange(n)
-                square = gram.square(working) if square is None else square
-                moves = steps.optimise(square, working, variables, 0.9 * tol, 1e-4, 100_000)
-                variables.residual[:] -= steps.sum_rows(square, *moves)[:n]
-                continue
             if not isinstance(gram, CachedGram):
-                centre = centre if n_free else (top + bottom) / 2
                 due = rounds % steps.shrink_period == 0
-                if due and self._shrink(gram, variables, centre, gap, tol, outermost):
-                    working, rounds = working[:0], 0
+                if due and self._shrink(gram, variables, survey, tol, shrunk):
+                    sets.forget()
+                    rounds, shrunk = 0, True
                     continue
-                gram = CachedGram(gram) if dear and square_bytes(gram) <= self.cache_bytes else gram
-            local = gram.bare and gram.points.space.kernel.name == "rbf"
-            crowded = n_free > size and local and not dear
-            if crowded and scattered:
-                working, scattered = with_neighbours(gram, steps, variables, survey, size)
-            else:
-                scattered = FEWEST_SCATTERED * crowded
-            tile, limits = gram.square(working), (0.9 * tol, 0.02 if crowded else 0.1, 20 * size)
-            changed, changes = steps.optimise(tile, working, variables, *limits)
+                if dear and square_bytes(gram) <= self.limits.cache_bytes:
+                    gram = CachedGram(gram)
+            rows, reduction = sets.choose(variables, survey)
+            stops = (_INNER_TOL * tol, reduction, 20 * sets.size)
+            changed, changes = steps.optimise(gram.square(rows), rows, variables, *stops)
             variables.residual[:] -= gram.product(changed, changes)
-            size = min(max(_SMALLEST_SET, 5 * len(changed) // 2), _LARGEST_SET) if dear else size
+            sets.note_moved(len(changed))
             rounds += 1
+
+    def _ends(self, variables: Variables, survey: Survey, goal: _Goal) -> bool:
+        """Report a round's survey, and say whether it is the last."""
+        check_stop()
+        gap, taken, pulse = survey.gap, self.steps.taken, self.limits.pulse
+        self.stalled |= self.steps.stuck
+        if pulse and time.monotonic() > pulse.due:
+            coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
+            pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
+        halted = self.stalled or (taken > 0 and self.limits.overdue)
+        if halted or gap <= max(goal.tol, self.rounding * survey.norm):
+            return True
+        if gap < goal.best / 2:
+            goal.best, goal.steps_at_best = gap, taken
+        self.stalled = not math.isfinite(gap) or taken - goal.steps_at_best > self.patience
+        return False
 
     def _rows_to_grow(self, gram: Gram, variables: Variables) -> int:
         """The most that a growing set may hold, or 0 if other sets would do better."""
         n, most = len(gram), min(len(gram), _LARGEST_WHOLE)
-        if n <= _SMALLEST_SET or n > (_LARGEST_DEAR_GROWTH if is_dear(gram) else most):
+        suited = SMALLEST_SET < n <= (_LARGEST_DEAR_GROWTH if is_dear(gram) else most)
+        if not (suited and self.steps.grows_sets and gram.bare):
             return 0
-        most = min(most, rows_within(gram, max(self.cache_bytes, _LEAST_ROOM)))
+        most = min(most, rows_within(gram, max(self.limits.cache_bytes, _LEAST_ROOM)))
         return most * (4 * self.steps.survey(variables).n_free < most)
 
+    def _suits_one_set(self, gram: Gram, survey: Survey) -> bool:
+        """Whether one tile of all rows, computed once, beats working sets."""
+        n, room = len(gram), max(self.limits.cache_bytes, _LEAST_ROOM)
+        if n > _LARGEST_WHOLE or (square_bytes(gram) > room and not gram.points.space.on_card):
+            return False
+        return n * n * gram.points.cost <= _CHEAP_TILE or 4 * survey.n_free > n
+
+    def _run_on_one_set(
+        self, gram: Gram, variables: Variables, goal: _Goal, survey: Survey
+    ) -> None:
+        steps, rows, square = self.steps, gram.device.arange(len(gram)), None
+        while not self._ends(variables, survey, goal):
+            square = gram.square(rows) if square is None else square
+            moves = steps.optimise(square, rows, variables, _INNER_TOL * goal.tol, 1e-4, 100_000)
+            variables.residual[:] -= steps.sum_rows(square, *moves)[: len(gram)]
+            survey = steps.survey(variables)
+
     def _shrink(
-        self,
-        gram: Gram,
-        variables: Variables,
-        centre: float,
-        gap: float,
-        tol: float,
-        outermost: bool,
+        self, gram: Gram, variables: Variables, survey: Survey, tol: float, again: bool
     ) -> bool:
         """Work on the rows near the margin alone, if they are few, and say whether that moved any.
 
         One sum then updates the other rows. Those are many at the outermost level, which therefore
-        takes a wider band, and solves it to the end.
+        takes a wider band once the gap is small, and solves it to the end.
         """
-        settling, share = _DEAR_BAND if self.steps.keeps_rows and is_dear(gram) else _BAND
-        settled = outermost and gap < settling
-        width, goal = (max(0.05, share * gap), 0.0) if settled else (0.03 * gap, 0.1 * gap)
-        active = self.steps.contenders(variables, centre - width, centre + width)
+        gap, outermost = survey.gap, not self._set_aside
+        settling, share = _DEAR_SETTLING if is_dear(gram) else _SETTLING
+        if outermost and gap < settling:
+            width, goal = max(0.05, share * gap), 0.0
+        else:
+            near, left = _FIRST_BAND if outermost and not again else _BAND
+            width, goal = near * gap, left * gap
+        active = self.steps.contenders(variables, survey.bias - width, survey.bias + width)
         if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
             return False
         return self.run_part(gram, variables, active, max(tol, goal))
@@ -141,7 +151,7 @@ class Descent:
         inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
         part, own = variables.take(inside), gram.take(inside)
         self._set_aside.append((variables.coef, outside))
-        self.run(own.to_float64() if precise else own, part, tol, outermost=False)
+        self.run(own.to_float64() if precise else own, part, tol)
         self._set_aside.pop()
         changes = part.coef - variables.coef[inside]
         if not len(moved := np.flatnonzero(changes)):
@@ -150,11 +160,3 @@ class Descent:
         if len(outside):
             variables.residual[outside] -= gram.product(inside[moved], changes[moved], outside)
         return True
-
-
-def _suits_one_set(gram: Gram, n_free: float, cache_bytes: float) -> bool:
-    """Whether one tile of all rows, computed once, beats working sets."""
-    n = len(gram)
-    if not gram.points.space.on_card and square_bytes(gram) > max(cache_bytes, _LEAST_ROOM):
-        return False
-    return n <= _LARGEST_WHOLE and (n * n * gram.points.cost <= _CHEAP_TILE or 4 * n_free > n)

@@ -10,7 +10,6 @@ the gap are always computed again in float64.
 """
 
 import math
-import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +18,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.solver.cuda.steps import CardSteps
 from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
-from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.limits import UNLIMITED, Limits
 from reduce_svm.solver.sided import SidedSteps
 from reduce_svm.solver.start import adding_up_to, balanced
 from reduce_svm.solver.steps import HostSteps, Steps, Variables
@@ -30,6 +29,7 @@ _FLOAT32_ROUNDING = 5e-8  # of a residual, for each unit of the multipliers' nor
 _FLOAT32_TOL = 1e-4  # the tightest gap that is sought in float32
 _FLOAT64_ROUNDING = 2e-16
 _ATTEMPTS = 3
+_LARGEST_COLD, _SAMPLE_SHARE, _SAMPLE_TOL = 8000, 1 / 8, 0.3
 _PATIENCE, _LITTLE_PATIENCE = 50_000_000, 3_000_000
 
 
@@ -59,10 +59,9 @@ def solve(
     tol: float,
     start: Array | None = None,
     residual: Array | None = None,
-    deadline: float = math.inf,
-    cache_bytes: float = 0,
+    *,
+    limits: Limits = UNLIMITED,
     rough_above: float = math.inf,
-    pulse: Pulse | None = None,
     total: float = 0.0,
     step: str = "smo",
 ) -> Solution:
@@ -74,10 +73,6 @@ def solve(
         Any multipliers: they are clipped to their bounds and rebalanced.
     residual : array of shape (n,), optional
         The start's residuals, where an earlier solution has them, and NaN elsewhere.
-    deadline : float
-        On the clock `time.monotonic`.
-    cache_bytes : float
-        Room for kernel values that are dear to compute again.
     rough_above : float
         A solution whose gap is above this only guides later work, and is not rechecked.
     total : float
@@ -86,14 +81,18 @@ def solve(
         The inner step. "sided" is SMO that keeps each sign's own sum, as the start has it.
     """
     coef = np.zeros(len(gram)) if start is None else start
+    if len(gram) > _LARGEST_COLD and not (total or coef.any() or gram.points.space.on_card):
+        # The first rounds would each take all rows' kernel values, and teach less than a sample.
+        some = np.flatnonzero(np.random.default_rng(0).random(len(gram)) < _SAMPLE_SHARE)
+        part = (gram.take(some), target[some], lower[some], upper[some], max(tol, _SAMPLE_TOL))
+        coef, start = np.zeros(len(gram)), None
+        coef[some] = solve(*part, limits=limits, rough_above=0, step=step).coef
     coef = adding_up_to(total, gram, coef, upper) if total else balanced(coef, lower, upper)
     known = start is not None and residual is not None and np.array_equal(coef, start)
     arrays = (target, coef, np.full(len(coef), residual if known else np.nan), lower, upper)
     with gram.device.own_stream():
         target, *parts = map(gram.device.put, arrays)
-        variables = Variables(*parts)
-        limits = (deadline, cache_bytes, rough_above, pulse)
-        return _solve(gram, target, variables, tol, step, *limits)
+        return _solve(gram, target, Variables(*parts), tol, step, limits, rough_above)
 
 
 def _solve(
@@ -102,10 +101,8 @@ def _solve(
     variables: Variables,
     tol: float,
     step: str,
-    deadline: float,
-    cache_bytes: float,
+    limits: Limits,
     rough_above: float,
-    pulse: Pulse | None,
 ) -> Solution:
     unchecked = np.isnan(variables.residual)
     _fill_residuals(gram, variables, target, np.flatnonzero(unchecked))
@@ -114,8 +111,7 @@ def _solve(
     while not status:
         single, steps = gram.in_float32, _steps(gram, step)
         polishing = single and attempt > 0 and tol < 2 * _FLOAT32_TOL
-        limits = _limits(gram, variables, tol, attempt)
-        descent = Descent(steps, *limits, deadline, cache_bytes, pulse)
+        descent = Descent(steps, *_rounding_and_patience(gram, variables, tol, attempt), limits)
         if polishing:
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
@@ -124,7 +120,7 @@ def _solve(
         taken, attempt = taken + steps.taken, attempt + 1
         unchecked |= steps.taken > 0
         gap = _gap(steps, variables)
-        if rough_above < gap <= tol or (gap > tol and time.monotonic() > deadline):
+        if rough_above < gap <= tol or (gap > tol and limits.overdue):
             status = "converged" if gap <= tol else "paused"
             break
         error = _recheck(gram, steps, variables, target, unchecked)
@@ -137,10 +133,8 @@ def _solve(
         elif descent.stalled or attempt == _ATTEMPTS:
             status = "stalled"
 
-    top, bottom, bias, *_ = steps.survey(variables)
-    bias = (top + bottom) / 2 if math.isnan(bias) else bias
-    coef, residual = map(gram.device.fetch, variables[:2])
-    return Solution(coef, residual, bias, top, bottom, taken, status, rounding)
+    last, (coef, residual) = steps.survey(variables), map(gram.device.fetch, variables[:2])
+    return Solution(coef, residual, last.bias, last.top, last.bottom, taken, status, rounding)
 
 
 def _steps(gram: Gram, step: str) -> Steps:
@@ -163,8 +157,9 @@ def patience_for(n_rows: int) -> int:
     return _PATIENCE + 500 * n_rows
 
 
-def _limits(gram: Gram, variables: Variables, tol: float, attempt: int) -> tuple[float, float]:
-    """A descent's rounding and patience."""
+def _rounding_and_patience(
+    gram: Gram, variables: Variables, tol: float, attempt: int
+) -> tuple[float, float]:
     if gram.in_float32:
         # Later attempts start from corrected residuals, and only their own small moves add error.
         rounding = _FLOAT32_ROUNDING * gram.ceiling * (attempt == 0)

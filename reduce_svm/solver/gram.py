@@ -12,6 +12,7 @@ from reduce_svm.kernels.space import Points, Space
 
 # Powers of ten of kernel values that leave room for the solver's products.
 _FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280
+_COPY_COST = 100  # of a row, in kernel values
 
 
 @dataclass
@@ -67,5 +68,7 @@ class Gram:
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:
         """K[rows, columns] @ values."""
-        targets = self.points if rows is None else self.points.take(rows)
-        return self.device.kernel_sum(targets, self.points, columns, values)
+        if rows is not None and (len(self) - len(rows)) * len(columns) > _COPY_COST * len(rows):
+            return self.device.kernel_sum(self.points.take(rows), self.points, columns, values)
+        sums = self.device.kernel_sum(self.points, self.points, columns, values)
+        return sums if rows is None else sums[rows]

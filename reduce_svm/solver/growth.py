@@ -5,7 +5,6 @@ never computed, and none is computed twice.
 """
 
 import math
-import time
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from reduce_svm.runtime.simd import item, lanes
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver import cache, smo
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.steps import Variables
 
 _FEWEST_STRIPES, _GROWTH = 24, 6  # a round adds up to two rows a stripe: a third of the set
@@ -32,7 +32,7 @@ def rows_within(gram: Gram, room: float) -> int:
 
 
 def grow(
-    gram: Gram, variables: Variables, tol: float, rounding: float, most_rows: int, deadline: float
+    gram: Gram, variables: Variables, tol: float, rounding: float, most_rows: int, limits: Limits
 ) -> int:
     """Descend until the set is full, time is up or the steps are many. Returns their count."""
     points, dtype = gram.points, gram.points.space.dtype
@@ -44,8 +44,8 @@ def grow(
     while True:
         check_stop()
         state = (rows, taken, store, square, known, count, steps)
-        limits = (tol, rounding, _SLICE_STEPS * (time.monotonic() < deadline))
-        square, known, count, steps = rounds(*variables, *state, *values, *limits)
+        stops = (tol, rounding, 0 if limits.overdue else _SLICE_STEPS)
+        square, known, count, steps = rounds(*variables, *state, *values, *stops)
         if count == known:
             return steps
         tile_into(store, np.arange(known, count), points, points, rows[known:count])

@@ -11,14 +11,12 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import allowed_threads, thread_map
-from reduce_svm.solver.cache import is_dear
 from reduce_svm.solver.dual import Solution, patience_for, solve
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.solver.pulse import Pulse
 from reduce_svm.solver.small_pairs import solve_small_pairs
-
-_LARGEST_COLD, _SAMPLE_TOL = 16_000, 0.3
 
 
 def solve_pool(
@@ -31,7 +29,7 @@ def solve_pool(
     solve_small_pairs(problem, pool, gram, tol, deadline)
     pending = np.flatnonzero(pairs["pending"])
     cache_bytes /= min(len(pending) or 1, allowed_threads())
-    limits = (deadline, cache_bytes, problem.tol, Pulse(tol, alpha, pairs))
+    limits = Limits(deadline, cache_bytes, Pulse(tol, alpha, pairs))
     solve_rows = partial(_solve_rows, problem, gram, pool.block.target, tol, limits)
     places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
@@ -88,7 +86,7 @@ def _solve_rows(
     gram: Gram,
     targets: Array,
     tol: float,
-    limits: tuple[float, float, float, Pulse],
+    limits: Limits,
     rows: Array,
     sign: Array,
     bound: Array,
@@ -98,19 +96,11 @@ def _solve_rows(
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
     if len(rows) < len(gram) or gram.points.space.local:
         gram = gram.take(gram.device.put(rows))
-    target, options = (
-        targets[rows] if len(targets) else sign,
-        (*limits, problem.total, problem.step),
+    target = targets[rows] if len(targets) else sign
+    dual = (gram, target, lower, upper, tol, sign * alpha, residual)
+    return solve(
+        *dual, limits=limits, rough_above=problem.tol, total=problem.total, step=problem.step
     )
-    start, cold = sign * alpha, len(rows) > _LARGEST_COLD and not (problem.total or alpha.any())
-    if cold and is_dear(gram) and not gram.points.space.on_card:
-        # The first rounds would each take all rows' kernel values, and teach less than a sample.
-        some = np.arange(0, len(rows), 4)
-        part, loose = gram.take(some), max(tol, _SAMPLE_TOL)
-        first = solve(part, target[some], lower[some], upper[some], loose, None, None, *options)
-        start[some] = first.coef
-        residual = np.full(len(rows), np.nan)
-    return solve(gram, target, lower, upper, tol, start, residual, *options)
 
 
 def _solve_merged(

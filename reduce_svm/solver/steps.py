@@ -30,6 +30,14 @@ class Survey(NamedTuple):
     n_free: float
     working: Any
 
+    @property
+    def gap(self) -> float:
+        return self.top - self.bottom
+
+    @property
+    def bias(self) -> float:
+        return self.centre if self.n_free else (self.top + self.bottom) / 2
+
 
 class Steps(Protocol):
     """The steps of `smo.py` for one descent.
@@ -39,8 +47,6 @@ class Steps(Protocol):
     taken, stuck : int, bool
         The SMO steps so far, and whether the last `optimise` moved nothing. Both are sure to be
         current only after a `survey`.
-    keeps_rows : bool
-        Whether dear kernel values are worth keeping, and working sets worth trimming for them.
     grows_sets : bool
         Whether the compiled descent of `growth.py` takes these steps.
     shrink_period : int
@@ -49,7 +55,6 @@ class Steps(Protocol):
 
     taken: int
     stuck: bool
-    keeps_rows: bool
     grows_sets: bool
     shrink_period: int
 
@@ -69,7 +74,7 @@ class Steps(Protocol):
 
 
 class HostSteps:
-    keeps_rows, shrink_period = True, 2
+    shrink_period = 2
     taken, stuck = 0, False
     sum_rows = staticmethod(cache.sum_rows)
 

@@ -14,6 +14,7 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.monitor.board import Board
 from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.steps import HostSteps, Variables
 
 MARKUP = "<script>alert('x')</script>"
@@ -34,7 +35,7 @@ def test_support_vectors_are_counted_through_shrinking():
     sign, counts = y.astype(float), []
     variables = Variables(0 * sign, sign.copy(), np.minimum(sign, 0), np.maximum(sign, 0))
     every_round = SimpleNamespace(due=0, beat=lambda gap, n_support: counts.append(n_support))
-    Descent(HostSteps(), 0, 1e9, np.inf, 0, every_round).run(
+    Descent(HostSteps(), 0, 1e9, Limits(pulse=every_round)).run(
         Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3
     )
     assert counts[0] == 0

@@ -9,6 +9,7 @@ from sklearn.svm import SVC
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.solver.dual import solve
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.limits import Limits
 from tests.oracles import gap_of, kernel_matrix
 from tests.samples import blobs
 
@@ -98,7 +99,7 @@ def test_an_infeasible_start_is_repaired_and_left_unchanged(kind):
 
 def test_a_paused_solve_resumes():
     dual = Dual(2500, C=30)
-    paused = dual.solve(deadline=time.monotonic())
+    paused = dual.solve(limits=Limits(deadline=time.monotonic()))
     assert paused.status == "paused" and dual.objective(paused.coef) < 0
     dual.assert_feasible(paused.coef)
     dual.assert_solved(dual.solve(start=paused.coef, residual=paused.residual))

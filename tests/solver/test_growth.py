@@ -13,6 +13,7 @@ from reduce_svm.runtime.threads import Stopped, allow
 from reduce_svm.solver import growth
 from reduce_svm.solver.dual import solve
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.steps import Variables
 from tests.oracles import gap_of
 from tests.solver.test_dual import TOL, Dual
@@ -22,7 +23,7 @@ def grown(dual, most_rows, X=None, deadline=math.inf):
     """The steps, the variables and the true gap, once the residuals have been checked."""
     gram = Gram.of(Kernel("rbf", dual.gamma), dual.X if X is None else X)
     variables = Variables(np.zeros(len(gram)), dual.target.copy(), dual.lower, dual.upper)
-    steps = growth.grow(gram, variables, TOL, 0.0, most_rows, deadline)
+    steps = growth.grow(gram, variables, TOL, 0.0, most_rows, Limits(deadline))
     residual = dual.target - dual.K @ variables.coef
     dual.assert_feasible(variables.coef)
     assert_allclose(variables.residual, residual, atol=1e-4)
@@ -57,7 +58,7 @@ def test_returns_often_enough_to_be_stopped():
     dual = Dual(300, C=1e9, gamma=0.01)
     variables = Variables(np.zeros(300), dual.target.copy(), dual.lower, dual.upper)
     gram = Gram.of(Kernel("rbf", dual.gamma), dual.X)
-    assert 0 < growth.grow(gram, variables, TOL, 0.0, 300, math.inf) < 50_000
+    assert 0 < growth.grow(gram, variables, TOL, 0.0, 300, Limits()) < 50_000
     with allow(1, lambda: True), pytest.raises(Stopped):
         grown(Dual(300), 300)
 
@@ -67,7 +68,7 @@ def test_residuals_that_are_not_finite_end_it(bad):
     dual = Dual(300)
     variables = Variables(dual.target.copy(), dual.target.copy(), dual.lower, dual.upper)
     variables.residual[::7] = bad
-    assert growth.grow(Gram.of(Kernel("rbf"), dual.X), variables, TOL, 0.0, 300, math.inf) < 50_000
+    assert growth.grow(Gram.of(Kernel("rbf"), dual.X), variables, TOL, 0.0, 300, Limits()) < 50_000
 
 
 def test_without_a_cache_a_solve_holds_little():

@@ -15,6 +15,7 @@ from reduce_svm.machines.sphere.steps import move_ball, shift_weight, touch_sphe
 from reduce_svm.runtime.simd import aligned_empty
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.descent import Descent
+from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.pulse import Pulse
 from reduce_svm.solver.steps import HostSteps, Variables
 
@@ -89,7 +90,7 @@ class Sphere(Mover):
             return False
         rounding = gram.ceiling * (_FLOAT32_ROUNDING if single else _FLOAT64_ROUNDING)
         patience = (_LITTLE_PATIENCE if single else _PATIENCE) + 100 * n
-        descent = Descent(self.steps(), rounding, patience, math.inf, 0, pulse)
+        descent = Descent(self.steps(), rounding, patience, Limits(pulse=pulse))
         variables = Variables(core.coef, 1 - core.margin, np.zeros(n), np.full(n, np.inf))
         descent.run(gram, variables, goal)
         core.margin = 1 - variables.residual

@@ -22,7 +22,6 @@ def _whole_warps(threads: int) -> int:
 
 
 class CardSteps:
-    keeps_rows = False  # cuBLAS computes them again in less time than SMO takes
     grows_sets = False
     shrink_period = 4  # each attempt waits for a count
 

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.solver import descent
+from reduce_svm.solver import descent, working_sets
 from reduce_svm.solver.gram import Gram
-from reduce_svm.solver.neighbourhood import FEWEST_SCATTERED, with_neighbours
 from reduce_svm.solver.steps import HostSteps, Variables
+from reduce_svm.solver.working_sets import FEWEST_SCATTERED, with_neighbours
 from tests.solver.test_dual import Dual
 
 SIZE = 256
@@ -48,10 +48,10 @@ def test_asks_for_more_scattered_rows_where_none_are_tied():
 @pytest.mark.parametrize("gamma", [10, 1e5])
 def test_a_descent_on_neighbours_reaches_the_optimum(gamma, monkeypatch):
     calls = []
-    for name, value in [("_SMALLEST_SET", 128), ("_LARGEST_SET", 128), ("_LARGEST_WHOLE", 128)]:
-        monkeypatch.setattr(descent, name, value)
+    monkeypatch.setattr(working_sets, "_LARGEST_SET", 128)
+    monkeypatch.setattr(descent, "_LARGEST_WHOLE", 128)
     monkeypatch.setattr(
-        descent, "with_neighbours", lambda *given: calls.append(1) or with_neighbours(*given)
+        working_sets, "with_neighbours", lambda *given: calls.append(1) or with_neighbours(*given)
     )
     dual = Dual(700, gamma=gamma)
     dual.assert_solved(dual.solve())
