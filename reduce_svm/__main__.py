@@ -1,8 +1,6 @@
 """`python -m reduce_svm` is `reduce-svm`."""
 
-import sys
-
-from reduce_svm.cli.main import main
+from reduce_svm.cli.main import program
 
 if __name__ == "__main__":
-    sys.exit(main())
+    program()

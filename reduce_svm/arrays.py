@@ -7,9 +7,15 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
+from reduce_svm.imports import is_a
+
 Array: TypeAlias = NDArray[Any]
 # A C-ordered float32 or float64 array, or a CSR array of either.
 Matrix: TypeAlias = Any
+
+
+def is_table(X: Any) -> bool:
+    return is_a(X, "pandas.DataFrame")
 
 
 def take_rows(X: Matrix, index: Array | slice) -> Matrix:

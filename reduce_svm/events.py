@@ -1,6 +1,7 @@
 """What a fit says while it runs. Displays subscribe with `listening`."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -92,6 +93,13 @@ def listening(listener: Callable[[Event], None]) -> Iterator[None]:
 
 def emit(event: Event) -> None:
     _deliver(_listeners.get(), event)
+
+
+def start_stage(name: str) -> Callable[[int], None]:
+    """Announce a pass outside a fit. Call the result with its rows once it is done."""
+    emit(StageStarted(name))
+    start = time.monotonic()
+    return lambda rows: emit(Stage(name, rows, None, None, time.monotonic() - start))
 
 
 def emitter() -> Callable[[Event], None]:

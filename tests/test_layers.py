@@ -8,6 +8,7 @@ import reduce_svm
 ROOT = Path(reduce_svm.__file__).parent
 # From the bottom up. A module may import from its own layer and from those before it.
 LAYERS = [
+    "imports",
     "arrays",
     "events",
     "archive",
@@ -20,12 +21,12 @@ LAYERS = [
     "selection",
     "training",
     "monitor",
-    "plots",
     "estimators",
     "linear",
     "machines",
     "sums",
     "persistence",
+    "plots",
     "cli",
 ]
 MODULES = [path for path in sorted(ROOT.rglob("*.py")) if not path.match("reduce_svm/__*")]

@@ -47,17 +47,16 @@ def build_parser() -> ArgumentParser:
     parser = _Parser(prog="reduce-svm", description=reduce_svm.__doc__)
     parser.add_argument("--version", action="version", version=f"%(prog)s {reduce_svm.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    train, predict, evaluate, info, export, _ = (
-        commands.add_parser(name, help=purpose, description=purpose)
-        for name, purpose in {
-            "train": "Train a model on files, and save it.",
-            "predict": "Write each row's prediction.",
-            "evaluate": "Score a model on labelled files.",
-            "info": "Describe a model file.",
-            "export": "Write a model in LIBSVM's format, for svm-predict.",
-            "demo": "Train and score on the Statlog shuttle data.",
-        }.items()
-    )
+
+    def add_command(name: str, purpose: str) -> ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose)
+
+    train = add_command("train", "Train a model on files, and save it.")
+    predict = add_command("predict", "Write each row's prediction.")
+    evaluate = add_command("evaluate", "Score a model on labelled files.")
+    info = add_command("info", "Describe a model file.")
+    export = add_command("export", "Write a model in LIBSVM's format, for svm-predict.")
+    add_command("demo", "Train and score on the Statlog shuttle data.")
     for command in (predict, evaluate, info, export):
         command.add_argument("model", metavar="MODEL", help="a model file")
     for command in (evaluate, info):

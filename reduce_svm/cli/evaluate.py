@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from reduce_svm.cli.files import open_model_and_data, require_labels
+from reduce_svm.cli.columns import open_model_and_data, require_labels
 from reduce_svm.cli.output import print_json, print_table
 from reduce_svm.cli.place import working
 from reduce_svm.persistence.evaluation import evaluate
@@ -22,9 +22,8 @@ def run(arguments: Namespace) -> None:
 
 def _print_errors(scores: dict[str, Any]) -> None:
     print(f"R squared: {scores['r2']:.4f} on {scores['rows']:,} rows.")
-    print(
-        f"Root mean squared error: {scores['rmse']:.4g}\nMean absolute error: {scores['mae']:.4g}"
-    )
+    print(f"Root mean squared error: {scores['rmse']:.4g}")
+    print(f"Mean absolute error: {scores['mae']:.4g}")
 
 
 def _shown(value: float | None, form: str) -> str:
@@ -38,10 +37,10 @@ def _print_scores(scores: dict[str, Any]) -> None:
     if scores["unlabelled"]:
         print(f"Rows left out for want of a label: {scores['unlabelled']:,}.")
     print(f"AUC: {_shown(scores['auc'], '.4f')}\n")
-    shown = len(scores["classes"]) * (len(scores["classes"]) <= _LARGEST_MATRIX_SHOWN)
-    lines = [["class", "rows", "recall", *(f"as {label}" for label in scores["classes"][:shown])]]
+    shown = scores["classes"] if len(scores["classes"]) <= _LARGEST_MATRIX_SHOWN else []
+    lines = [["class", "rows", "recall", *(f"as {label}" for label in shown)]]
     for row in scores["per_class"]:
         recall = _shown(row["recall"], ".2%")
-        cells = (f"{round(cell, 2):,}" for cell in row["predicted"][:shown])
+        cells = (f"{round(cell, 2):,}" for cell in row["predicted"][: len(shown)])
         lines.append([row["label"], f"{row['rows']:,}", recall, *cells])
     print_table(lines)

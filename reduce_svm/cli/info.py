@@ -34,9 +34,8 @@ def run(arguments: Namespace) -> None:
         return
     for name, value in facts.items():
         if isinstance(value, list):
-            value = ", ".join(
-                map(str, value[:_ITEMS_SHOWN] + ["..."] * (len(value) > _ITEMS_SHOWN))
-            )
+            more = ", ..." if len(value) > _ITEMS_SHOWN else ""
+            value = ", ".join(map(str, value[:_ITEMS_SHOWN])) + more
         if value not in (None, ""):
             print(f"{name:<16}{printable(value)}")
     if report:

@@ -1,25 +1,45 @@
 """The entry point: runs a command, and turns whatever ends it into a line and an exit status."""
 
+import gc
 import os
 import sys
 import warnings
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from typing import NoReturn
 
 from reduce_svm.cli.arguments import build_parser
 from reduce_svm.cli.interrupts import exiting_on_signals
 from reduce_svm.cli.spelling import with_flags
+from reduce_svm.imports import import_quickly
 from reduce_svm.monitor.text import printable
 
 _BROKEN_PIPE = 141  # as a shell reports death by SIGPIPE
+_MEANT_FOR_USERS = (ValueError, TypeError, ImportError, OSError, MemoryError)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def program() -> NoReturn:
+    """`main` as a process of its own."""
+    gc.disable()
+    status = main(after_imports=_collect_only_new_objects)
+    gc.freeze()  # or Python's exit would search everything for garbage
+    sys.exit(status)
+
+
+def _collect_only_new_objects() -> None:
+    gc.freeze()
+    gc.enable()
+
+
+def main(
+    argv: Sequence[str] | None = None, after_imports: Callable[[], None] = lambda: None
+) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         with exiting_on_signals(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("warning", message)
-            import_module(f"reduce_svm.cli.{arguments.command}").run(arguments)
+            command = import_quickly(f"reduce_svm.cli.{arguments.command}")
+            after_imports()
+            command.run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
         return _BROKEN_PIPE
@@ -44,9 +64,7 @@ def _settle_stdout() -> None:
 def _explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, ValueError | TypeError | ImportError | OSError | MemoryError) and str(
-        error
-    ):
+    if isinstance(error, _MEANT_FOR_USERS) and str(error):
         return str(error)
     return f"{type(error).__name__}: {error} (REDUCE_SVM_DEBUG=1 shows the traceback)"
 

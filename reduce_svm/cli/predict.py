@@ -4,7 +4,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from reduce_svm.cli.files import check_output, open_model_and_data
+from reduce_svm.cli.columns import open_model_and_data
+from reduce_svm.cli.files import check_output
 from reduce_svm.cli.place import working
 from reduce_svm.monitor.text import printable
 from reduce_svm.persistence.predictions import write_predictions

@@ -4,12 +4,12 @@ from argparse import Namespace
 from operator import attrgetter
 from typing import Any
 
-from sklearn.pipeline import make_pipeline
 from sklearn.utils import get_tags
 
 import reduce_svm
 from reduce_svm.cli.arguments import flags, section
-from reduce_svm.cli.files import check_output, note_columns, require_labels
+from reduce_svm.cli.columns import note_columns, require_labels
+from reduce_svm.cli.files import check_output
 from reduce_svm.cli.place import working
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.monitor.text import printable
@@ -45,6 +45,8 @@ def run(arguments: Namespace) -> None:
 
 def _with_encoder(estimator: Any, data: Dataset, options: dict[str, Any]) -> Any:
     if options.pop("encode", data.table):
+        from sklearn.pipeline import make_pipeline
+
         return make_pipeline(reduce_svm.TableEncoder(**options, n_jobs=estimator.n_jobs), estimator)
     if options:
         raise ValueError("--max-categories has no effect without --encode.")
@@ -54,7 +56,9 @@ def _with_encoder(estimator: Any, data: Dataset, options: dict[str, Any]) -> Any
 def _estimator(name: str, parameters: dict[str, Any], tune: bool) -> Any:
     estimator = attrgetter(name)(reduce_svm)()
     unknown = [flags()[option] for option in parameters if option not in estimator.get_params()]
-    if unknown := unknown + ["--tune"] * (tune and name != "TwoStageSVC"):
+    if tune and name != "TwoStageSVC":
+        unknown.append("--tune")
+    if unknown:
         raise ValueError(f"A {type(estimator).__name__} takes no {' and no '.join(unknown)}.")
     if "selector" in parameters:
         chain = [_part(*selector) for selector in parameters["selector"]]

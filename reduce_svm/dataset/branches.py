@@ -17,11 +17,8 @@ def branch_out(
     jobs: Sequence[Callable[[Any], Result]],
 ) -> list[Result]:
     """`job(prepare(item))` for each item and then each job. `prepare` travels once."""
-    token, run, shared = (
-        uuid.uuid4().hex,
-        engine.runner(len(items) * len(jobs)),
-        engine.share(prepare),
-    )
+    token, shared = uuid.uuid4().hex, engine.share(prepare)
+    run = engine.runner(len(items) * len(jobs))
     graph: Graph = {}
     leaves: list[Any] = []
     for number, item in enumerate(items):

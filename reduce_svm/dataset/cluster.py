@@ -4,10 +4,11 @@ import asyncio
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any
 from weakref import WeakSet
 
@@ -15,7 +16,8 @@ import dask.config
 import distributed
 from dask.task_spec import Task, TaskRef
 
-from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset, Piece
 from reduce_svm.dataset.engine import Engine, Graph, Result, temporary_root
 from reduce_svm.dataset.inputs import HeldPiece
 from reduce_svm.dataset.relay import Relay
@@ -24,6 +26,7 @@ from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
 
 _POLL_SECONDS = 0.2
+_SMALL_VALUES = 1 << 20  # a pass over so few takes less time than the scheduling of its tasks
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,17 @@ class _WorkerRunner:
             raise RuntimeError(f"The worker {worker.address} joined a fit on GPUs, but {missing}.")
         with allow(threads, cancelled, self.device), reusing_memory():
             return function(*arguments)
+
+
+class _JoinedPiece:
+    """Consecutive pieces, for one task to read."""
+
+    def __init__(self, *pieces: Piece) -> None:
+        self._pieces = pieces
+
+    def blocks(self, block_bytes: int) -> Iterator[Block]:
+        for piece in self._pieces:
+            yield from piece.blocks(block_bytes)
 
 
 def _same(value: Any) -> Any:
@@ -124,14 +138,31 @@ class ClusterEngine(Engine):
         return self._submit("model", partial(_same, value))
 
     def place(self, data: Dataset) -> Dataset:
-        if not isinstance(data.pieces[0], HeldPiece):
-            return data
-        placed = tuple(self._submit("rows", partial(_same, piece)) for piece in data.pieces)
-        return replace(data, pieces=placed)
+        if isinstance(data.pieces[0], HeldPiece):
+            placed = tuple(self._submit("rows", partial(_same, piece)) for piece in data.pieces)
+            return replace(data, pieces=placed)
+        # After steps, the width no longer tells how large the partitions are.
+        small = not data.steps and (data.n_rows or 0) * (data.n_features or 0) <= _SMALL_VALUES
+        if data.graph and data.lengths and small:
+            return self._persisted(data, data.lengths)
+        return data
+
+    def _persisted(self, data: Dataset, lengths: tuple[int, ...]) -> Dataset:
+        """A Dask collection, computed once and kept in at most one piece for each thread."""
+        count, group = min(len(lengths), self.slots), f"rows-{uuid.uuid4().hex}"
+        edges = [len(lengths) * part // count for part in range(count + 1)]
+        runs = {(group, i): slice(*ends) for i, ends in enumerate(pairwise(edges))}
+        joins = {key: Task(key, _JoinedPiece, *data.pieces[run]) for key, run in runs.items()}
+        pieces = self.client.get({**data.graph, **joins}, list(joins), sync=False)
+        self._submitted.update(pieces)
+        lengths = tuple(sum(lengths[run]) for run in runs.values())
+        return replace(data, pieces=tuple(pieces), lengths=lengths, graph={})
 
     def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
         if self._folders:  # before each pass, since workers may have joined
             self.client.run(_make_folders, self._folders, on_error="ignore")
+        if len(watch) <= self.slots:  # they all end at about the same time
+            watch = ()
         # Watching a task through a tiny dependent lets the cluster release its result.
         group = f"progress-{uuid.uuid4().hex}"
         marks = {(group, i): Task((group, i), _nothing, TaskRef(k)) for i, k in enumerate(watch)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import scipy.sparse as sp
 
@@ -14,10 +15,18 @@ from reduce_svm.dataset.passes import map_pieces
 from reduce_svm.dataset.unlabelled import count_unlabelled
 
 
-def _measure(blocks: Iterator[Block]) -> list[tuple[int, int, bool, int]]:
-    """Each block's rows, columns, whether it is sparse and uses column 0, and unlabelled rows."""
+class _Size(NamedTuple):
+    """Of one block."""
+
+    rows: int
+    width: int
+    unlabelled: int
+    has_index_zero: bool
+
+
+def _measure(blocks: Iterator[Block]) -> list[_Size]:
     return [
-        (len(b), b.X.shape[1], sp.issparse(b.X) and not b.X.indices.all(), count_unlabelled(b))
+        _Size(len(b), b.X.shape[1], count_unlabelled(b), sp.issparse(b.X) and not b.X.indices.all())
         for b in blocks
     ]
 
@@ -30,20 +39,23 @@ def counted(engine: Engine, data: Dataset, copy: bool = True) -> Dataset:
         folder = engine.scratch_folder()
         copies = (CopiedPiece(p, folder, i, engine.block_bytes) for i, p in enumerate(data.pieces))
         data = replace(data, pieces=tuple(copies))
-    sizes = map_pieces(engine, replace(data, steps=(), row_bytes=0), "count", _measure)
-    if not any(sizes):
+    by_piece = map_pieces(engine, replace(data, steps=(), row_bytes=0), "count", _measure)
+    sizes = [size for blocks in by_piece for size in blocks]
+    if not sizes:
         raise ValueError("The data has no rows.")
 
     parts: list[tuple[object, int]] = []
-    for piece, blocks in zip(data.pieces, sizes, strict=True):
-        rows = [count for count, *_ in blocks]
+    for piece, blocks in zip(data.pieces, by_piece, strict=True):
+        rows = [size.rows for size in blocks]
         if rows:
             parts += piece.cut(rows) if isinstance(piece, CopiedPiece) else [(piece, sum(rows))]
     pieces, lengths = zip(*parts, strict=True)
-    _, widths, has_zero, gaps = zip(*(block for blocks in sizes for block in blocks), strict=True)
-    unlabelled = sum(gaps) if data.n_unlabelled is None else data.n_unlabelled
-    data = replace(data, pieces=pieces, lengths=lengths, text=False, n_unlabelled=unlabelled)
+    data = replace(data, pieces=pieces, lengths=lengths, text=False)
+    if data.n_unlabelled is None:
+        data = replace(data, n_unlabelled=sum(size.unlabelled for size in sizes))
     if data.n_features is not None:
         return data
-    base = int(not any(has_zero)) if data.index_base is None else data.index_base
-    return rebased(data, base, max(1, max(widths) - base))
+    base = data.index_base
+    if base is None:
+        base = 0 if any(size.has_index_zero for size in sizes) else 1
+    return rebased(data, base, max(1, max(size.width for size in sizes) - base))

@@ -1,6 +1,5 @@
 """Work of several passes, as Dask arrays that start it only when they are computed."""
 
-import sys
 import uuid
 from collections.abc import Callable
 from contextlib import closing
@@ -11,7 +10,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.engine import Engine, open_engine
+from reduce_svm.dataset.engine import Engine, on_a_worker, open_engine
 
 
 class _Once:
@@ -27,7 +26,7 @@ class _Once:
         return self._result
 
     def _run(self) -> Block:
-        if not _on_a_worker():
+        if not on_a_worker():
             with open_engine(None, local=True) as engine:
                 return self._work(engine)
         from distributed import worker_client
@@ -37,13 +36,6 @@ class _Once:
         # This task only steers the passes, so it gives its thread back to them.
         with worker_client() as client, closing(ClusterEngine(client, None)) as engine:
             return self._work(engine)
-
-
-def _on_a_worker() -> bool:
-    try:
-        return "distributed" in sys.modules and bool(sys.modules["distributed"].get_worker())
-    except ValueError:
-        return False
 
 
 def deferred_block(work: Callable[[Engine], Block], n_features: int | None, label: Any) -> Block:

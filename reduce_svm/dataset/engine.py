@@ -21,6 +21,7 @@ import psutil
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, emit
+from reduce_svm.imports import is_a
 from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import (
     allow,
@@ -92,7 +93,7 @@ class Engine:
         return value
 
     def place(self, data: Dataset) -> Dataset:
-        """Put rows that are held in memory where the tasks run, once for all passes."""
+        """Put rows that are in memory, or few enough to be, where the tasks run, for all passes."""
         return data
 
     def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
@@ -104,8 +105,12 @@ class Engine:
                 waiting.remove(key)
                 self.report(len(watch) - len(waiting), len(watch))
 
-        callbacks = [(None, None, None, finished, None)]
-        if self.slots == 1 or len(graph) == 1 or on_pool_thread():
+        if len(graph) == 1:  # Dask's scheduler would take longer than a small pass
+            result = graph[keys[0]]()
+            finished(keys[0])
+            return [result]
+        callbacks = [(None, None, None, finished, None)]  # Dask's fourth hook follows each task
+        if self.slots == 1 or on_pool_thread():
             return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
         return list(dask.threaded.get(graph, keys, pool=pool(self.slots), callbacks=callbacks))
 
@@ -153,17 +158,19 @@ def temporary_root() -> Path:
     return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
 
 
-def active_client() -> Any:
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
-        return None
+def on_a_worker() -> bool:
     try:
-        # A fit that is itself a task, as in a grid search, would wait for its own worker.
-        distributed.get_worker()
+        return "distributed" in sys.modules and bool(sys.modules["distributed"].get_worker())
     except ValueError:
-        client = getattr(dask.base.get_scheduler(), "__self__", None)
-        return client if isinstance(client, distributed.Client) else None
-    return None
+        return False
+
+
+def active_client() -> Any:
+    # A fit that is itself a task, as in a grid search, would wait for its own worker.
+    if "distributed" not in sys.modules or on_a_worker():
+        return None
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
+    return client if is_a(client, "distributed.Client") else None
 
 
 @contextmanager

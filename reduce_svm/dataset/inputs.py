@@ -1,7 +1,6 @@
-"""Arrays, tables and Dask collections as datasets."""
+"""Any input as a dataset, and the pieces of rows that are in memory."""
 
 import math
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,13 +8,11 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from dask import is_dask_collection
-from dask.task_spec import Task, TaskRef
 from sklearn.utils.validation import check_array, column_or_1d
 
-from reduce_svm.arrays import Array, matrix_bytes
+from reduce_svm.arrays import Array, is_table, matrix_bytes
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.runtime.gpu import on_card, to_host
@@ -58,14 +55,16 @@ def as_dataset(X: Any, y: Any = None, weight: Any = None) -> Dataset:
         return _from_memory(X, y, weight)
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features; it has {X.ndim}.")
-    return _from_dask(X, y, weight)
+    from reduce_svm.dataset.dask_inputs import from_dask
+
+    return from_dask(X, y, weight)
 
 
 def _row_bytes(X: Any) -> float:
     return 8 + (2 * matrix_bytes(X) / max(1, X.shape[0]) if sp.issparse(X) else 8 * X.shape[1])
 
 
-def _names(X: Any) -> tuple[str, ...] | None:
+def column_names(X: Any) -> tuple[str, ...] | None:
     columns = tuple(getattr(X, "columns", ()))
     texts = Counter(name for name in columns if isinstance(name, str))
     if not texts:
@@ -81,7 +80,9 @@ def _names(X: Any) -> tuple[str, ...] | None:
 
 
 def _labels(y: Any) -> Array:
-    y = column_or_1d(np.asarray(to_host(y)), warn=True)
+    y = np.asarray(to_host(y))
+    if y.ndim != 1 or y.dtype.kind not in "biuf":  # the check is a tenth of a tiny fit
+        y = column_or_1d(y, warn=True)
     return y if y.dtype.isnative else y.astype(y.dtype.newbyteorder("="))
 
 
@@ -95,11 +96,12 @@ def _weights(weight: Any, n_rows: int) -> Array:
     return weight if weight.ndim else np.full(n_rows, weight, np.float64)
 
 
-def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
+def hold(X: Any, y: Any, weight: Any) -> HeldPiece:
+    """`y` and `weight` may be None, and `weight` one number."""
     X = X if on_card(X) else to_host(X)
     if sp.issparse(X):
         X = sp.csr_array(X)
-    elif not (isinstance(X, pd.DataFrame) or on_card(X)):
+    elif not (is_table(X) or on_card(X)):
         X = np.asarray(X)
     columns: dict[str, Any] = {}
     for name, values in (("y", y), ("sample_weight", weight)):
@@ -116,105 +118,22 @@ def _hold(X: Any, y: Any, weight: Any) -> HeldPiece:
 
 
 def _from_memory(X: Any, y: Any, weight: Any) -> Dataset:
-    names = _names(X)
+    names = column_names(X)
     # Blocks become floats one by one, so that a large input is never copied whole.
     array = type(X) is np.ndarray or on_card(X)
-    plain = isinstance(X, pd.DataFrame) or (array and X.dtype.kind in "biuf")
+    plain = is_table(X) or (array and X.dtype.kind in "biuf")
     if not (plain and X.ndim == 2 and X.size):
         X = check_array(to_host(X), accept_sparse="csr", ensure_all_finite=False, input_name="X")
-    return held(_hold(X, y, weight).block, names)
+    return held(hold(X, y, weight).block, names)
 
 
 def held(whole: Block, names: tuple[str, ...] | None = None) -> Dataset:
     """Rows in memory, cut into pieces."""
     n = len(whole)
     count = min(math.ceil(n * _row_bytes(whole.X) / _PIECE_BYTES), n, _MOST_PIECES)
-    count += count % 2 * (n >= _SPLIT_ROWS)
+    if n >= _SPLIT_ROWS:
+        count += count % 2  # so that two cores end together
     edges = [n * part // count for part in range(count + 1)]
     parts = [whole] if count == 1 else [whole.take(slice(*ends)) for ends in pairwise(edges)]
     pieces, lengths = tuple(map(HeldPiece, parts)), tuple(map(len, parts))
     return Dataset(pieces, lengths, whole.X.shape[1], names, len(whole.y) > 0)
-
-
-def _is_frame(collection: Any) -> bool:
-    frames = sys.modules.get("dask.dataframe")
-    return frames is not None and isinstance(collection, frames.DataFrame | frames.Series)
-
-
-def _from_dask(X: Any, y: Any, weight: Any) -> Dataset:
-    import dask.array as da
-
-    names, n_features = _names(X), X.shape[1]
-    y, weight = (
-        a if a is None or is_dask_collection(a) else np.asarray(to_host(a)) for a in (y, weight)
-    )
-    given = {"y": y, "sample_weight": weight}
-    beside = {name: a for name, a in given.items() if getattr(a, "ndim", 0)}
-    if _is_frame(X) and all(_share_partitions(X, a) for a in beside.values()):
-        # Not `assign`, which pairs rows by index. These partitions are pieces, despite `meta`.
-        held = X.map_partitions(
-            _hold, y, weight, meta=X._meta, enforce_metadata=False, align_dataframes=False
-        )
-        # Simplifying drops unused columns; optimising would fuse X's files and y's differently.
-        parts = held.simplify().to_delayed(optimize_graph=False)
-        pieces = tuple(TaskRef(part.key) for part in parts)
-        return Dataset(pieces, None, n_features, names, y is not None, graph=dict(parts[0].dask))
-
-    if _is_frame(X):
-        parts, lengths = _partitions(X), None
-    else:
-        X = X.compute_chunk_sizes() if math.isnan(n_features) else X
-        n_features, lengths = X.shape[1], None if math.isnan(X.shape[0]) else X.chunks[0]
-        parts = list(X.rechunk({1: -1}).to_delayed().ravel())
-    if beside and lengths is None:
-        lengths = _lengths(parts)
-    graph = dict(parts[0].dask)
-    arguments = [[TaskRef(part.key), y, weight] for part in parts]
-    for name, values in beside.items():
-        if _is_frame(values):
-            values = _with_lengths(values)
-        column = values if is_dask_collection(values) else da.from_array(values, chunks=-1)
-        column = column.copy().compute_chunk_sizes() if math.isnan(column.shape[0]) else column
-        assert lengths is not None
-        if len(column) != sum(lengths):
-            raise ValueError(f"X has {sum(lengths):,} rows, but {name} has {len(column):,}.")
-        chunks = column.rechunk((lengths, *column.shape[1:])).to_delayed().ravel()
-        graph.update(chunks[0].dask)
-        for argument, chunk in zip(arguments, chunks, strict=True):
-            argument[1 if name == "y" else 2] = TaskRef(chunk.key)
-    pieces = tuple(Task(None, _hold, *argument) for argument in arguments)
-    return Dataset(pieces, lengths, n_features, names, y is not None, graph=graph)
-
-
-def _share_partitions(X: Any, column: Any) -> bool:
-    """Whether both derive partition by partition from one table."""
-    from dask.dataframe.dask_expr._expr import are_co_aligned
-
-    return _is_frame(column) and column.ndim == 1 and are_co_aligned(X.expr, column.expr)
-
-
-def _partitions(frame: Any) -> list[Any]:
-    # Optimising an Arrow reader would import this inside a `dask.config.set`, whose exit then
-    # deletes the settings of `distributed`, and every later compute fails.
-    import distributed  # noqa: F401
-
-    return frame.to_delayed()
-
-
-def _lengths(parts: list[Any]) -> tuple[int, ...]:
-    import dask
-
-    return dask.compute(*(part.shape[0] for part in parts))
-
-
-def _with_lengths(frame: Any) -> Any:
-    """A Dask array on the very partitions that were counted, which `to_dask_array` may re-fuse."""
-    import dask
-    import dask.array as da
-
-    parts = _partitions(frame)
-    chunks = [
-        da.from_delayed(dask.delayed(np.asarray)(part), (length, *frame.shape[1:]), dtype=object)
-        for part, length in zip(parts, _lengths(parts), strict=True)
-    ]
-    return da.concatenate(chunks)

@@ -4,10 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.arrays import Array, Matrix, is_table, read_only
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.runtime.jit import summing
@@ -41,7 +40,7 @@ def locate(block: Block, position: int) -> str:
 
 
 def _pick_columns(columns: Array, block: Block) -> Block:
-    X = block.X.iloc if isinstance(block.X, pd.DataFrame) else block.X
+    X = block.X.iloc if is_table(block.X) else block.X
     return replace(block, X=X[:, columns])
 
 
@@ -57,7 +56,7 @@ def _rebase(base: int, width: int | None, block: Block) -> Block:
 
 
 def _to_floats(names: tuple[str, ...] | None, block: Block) -> Block:
-    X: Matrix = _table_to_floats(block) if isinstance(block.X, pd.DataFrame) else block.X
+    X: Matrix = _table_to_floats(block) if is_table(block.X) else block.X
     if X.dtype.kind == "c":
         raise ValueError("Complex data not supported.")
     dtype = np.float32 if np.can_cast(X.dtype, np.float32) else np.float64
@@ -72,11 +71,13 @@ def _to_floats(names: tuple[str, ...] | None, block: Block) -> Block:
 
 
 def _table_to_floats(block: Block) -> Array:
+    from pandas.api.types import is_numeric_dtype
+
     table = block.X
     for name, dtype in table.dtypes.items():
         if dtype.kind == "c":
             raise ValueError(f"Complex data not supported, as in column {name!r}.")
-        if pd.api.types.is_numeric_dtype(dtype):
+        if is_numeric_dtype(dtype):
             continue
         try:
             if dtype.kind in "mM":

@@ -91,7 +91,8 @@ class _Fold(Generic[Summary]):
             levels[0].append(self.summarise(block))
             for depth, level in enumerate(levels):
                 if len(level) == _FAN_IN:
-                    levels += [[]] * (depth + 1 == len(levels))
+                    if depth + 1 == len(levels):
+                        levels.append([])
                     levels[depth + 1].append(self.merge(level))
                     level.clear()
         return self.combine(*(summary for level in reversed(levels) for summary in level))

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, read_only
@@ -36,6 +36,12 @@ class SamplePlan:
     pair_bytes: float = 0
 
 
+class _Moments(NamedTuple):
+    size: float
+    mean: float
+    squares: float  # the sum of squared deviations
+
+
 @dataclass(frozen=True)
 class Survey:
     """What the pass learned. `counts` covers all rows; the rest, rows of positive weight.
@@ -44,22 +50,23 @@ class Survey:
     ----------
     labels : array of shape (k,), sorted
     counts, weighted_counts : int arrays of shape (k,)
-    moments : (count, mean, sum of squared deviations) over all entries of X
+    moments : over all entries of X
     weight : float, the total of the rows' own
     sample : Block, whose `y` is the position in `labels`
+    floor : int, the plan's, as far as it had to be halved
     """
 
     labels: Array
     counts: Array
     weighted_counts: Array
-    moments: tuple[float, float, float]
+    moments: _Moments
     weight: float
     sample: Block
     floor: int
 
     @property
     def variance(self) -> float:
-        return self.moments[2] / self.moments[0]
+        return self.moments.squares / self.moments.size
 
 
 def survey(engine: Engine, data: Dataset, plan: SamplePlan) -> Survey:
@@ -96,19 +103,21 @@ def positions_among(labels: Array, block: Block) -> Array:
 def factorise(block: Block) -> tuple[Array, Array]:
     """The distinct labels, sorted, and each row's position among them."""
     y = block.y
-    if type(y) is np.ndarray and np.can_cast(y.dtype, np.intp):
-        low, high = int(y.min()), int(y.max())
-        if high - low < MOST_CLASSES:  # counting is several times faster than hashing
-            shifted = np.subtract(y, low, dtype=np.intp)
+    if type(y) is np.ndarray and y.dtype.kind in "biuf":
+        low, high = y.min().item(), y.max().item()
+        close = -(2**31) < low <= high < min(low + MOST_CLASSES, 2**31)  # false of NaN
+        if close and (y.dtype.kind != "f" or (y == np.trunc(y)).all()):
+            # Counting is several times faster than hashing.
+            shifted = np.subtract(y, int(low), dtype=np.intp, casting="unsafe")
             present = np.bincount(shifted) > 0
             np.take(np.cumsum(present) - 1, shifted, out=shifted, mode="clip")
             return (low + np.flatnonzero(present)).astype(y.dtype), shifted
-    positions, found = pd.factorize(
-        block.y.astype(object) if block.y.dtype.kind in "US" else block.y
-    )
+    import pandas as pd
+
+    positions, found = pd.factorize(y.astype(object) if y.dtype.kind in "US" else y)
     if positions.min() < 0:
         raise ValueError(f"Input y contains NaN: no label in {locate(block, positions.argmin())}.")
-    found = np.asarray(found, block.y.dtype)
+    found = np.asarray(found, y.dtype)
     check_labels(found)
     order = np.argsort(found)
     return found[order], np.argsort(order)[positions]
@@ -156,17 +165,18 @@ def _survey_block(plan: SamplePlan, block: Block) -> Survey:
     if not block.weight.all():
         block = block.take(np.flatnonzero(block.weight))
     weighted_counts = np.bincount(block.y, minlength=len(labels))
-    sample = _sample(plan, block, plan.floor)
-    return Survey(labels, counts, weighted_counts, moments, block.weight.sum(), *sample)
+    sample, floor = _sample(plan, block, plan.floor)
+    return Survey(labels, counts, weighted_counts, moments, block.weight.sum(), sample, floor)
 
 
-def _moments(block: Block) -> tuple[float, float, float]:
+def _moments(block: Block) -> _Moments:
     X, count = block.X, float(len(block)) * block.X.shape[1]
     values = read_only(X.data if sp.issparse(X) else X).reshape(-1)
     shift = float(values[0]) if len(values) == count else 0.0
     total, squares = _shifted_sums(values, shift)
     # Unlike `max`, this keeps the NaN of an overflow.
-    return count, shift + total / count, float(np.maximum(0, squares - total * (total / count)))
+    squares = float(np.maximum(0, squares - total * (total / count)))
+    return _Moments(count, shift + total / count, squares)
 
 
 @summing
@@ -228,7 +238,8 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
         samples.append(replace(part.sample, y=positions[part.sample.y]))
     sizes, means, squares = np.array([part.moments for part in parts]).T
     mean = np.average(means, weights=sizes)
-    moments = (sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
+    moments = _Moments(sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
-    weight, sample = sum(part.weight for part in parts), _sample(plan, Block.join(samples), floor)
-    return Survey(labels, counts[0], counts[1], moments, weight, *sample)
+    sample, floor = _sample(plan, Block.join(samples), floor)
+    weight = sum(part.weight for part in parts)
+    return Survey(labels, counts[0], counts[1], moments, weight, sample, floor)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.svm import SVC
 
 from reduce_svm.solver.model import PairwiseModel
 
@@ -13,7 +12,9 @@ _SHARED = ("C", "kernel", "degree", "coef0", "tol", "decision_function_shape", "
 _FITTED = ("classes_", "class_weight_", "intercept_", "n_features_in_", "feature_names_in_")
 
 
-def as_sklearn_svc(source: Any, model: PairwiseModel) -> SVC:
+def as_sklearn_svc(source: Any, model: PairwiseModel) -> Any:
+    from sklearn.svm import SVC
+
     svc = SVC(gamma=model.kernel.gamma, **{name: getattr(source, name) for name in _SHARED})
     sparse, k = sp.issparse(model.support.X), model.n_classes
     # A fit on one row a class sets whatever private state this release of scikit-learn keeps.

@@ -1,6 +1,5 @@
 """Raw tables as features that suit a kernel."""
 
-import time
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -23,7 +22,7 @@ from reduce_svm.dataset.settling import settled
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.features import by_name, of_same_width, remember_features
 from reduce_svm.estimators.parameters import check_jobs
-from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.events import start_stage
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -66,14 +65,14 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _fit(self, X: Any, copy: bool) -> Any:
         """Returns `X`, or with `copy` its binary copy if it is text."""
         check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
-        data, n_jobs, start = _as_table(X), check_jobs(self.n_jobs), time.monotonic()
-        emit(StageStarted("encode"))
+        data, n_jobs = _as_table(X), check_jobs(self.n_jobs)
+        finished = start_stage("encode")
         if copy and data.text:
             X = data = settled(data, n_jobs)
         summarise = partial(profile_block, data.feature_names)
         with open_engine(n_jobs, local=not is_lazy(X)) as engine:
             profiles = fold(engine, labelled_rows(data), "encode", summarise, merge_profiles)
-        emit(Stage("encode", profiles[0].cells.total(), None, None, time.monotonic() - start))
+        finished(profiles[0].cells.total())
         names = data.feature_names or range(len(profiles))
         self.codes_ = [
             choose_code(name, profile, self.max_categories)

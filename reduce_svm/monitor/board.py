@@ -44,7 +44,8 @@ class Board:
                     self._progress = event
                 case SolveProgress():
                     self._progress, self._n_support = event, event.n_support
-                    self._gaps.extend([event.gap] * math.isfinite(event.gap))
+                    if math.isfinite(event.gap):
+                        self._gaps.append(event.gap)
                 case Stage():
                     self._stages.append(event)
                     self._running = self._progress = None

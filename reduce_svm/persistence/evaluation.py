@@ -1,6 +1,5 @@
 """A model's scores on labelled data, from one pass in bounded memory."""
 
-import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,7 +19,7 @@ from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
 from reduce_svm.dataset.unlabelled import labelled_rows, only_labelled
 from reduce_svm.estimators.scoring import misspelling, regression_scores
-from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.events import start_stage
 from reduce_svm.persistence.scaling import model_input
 
 _LABELS_SHOWN = 5
@@ -47,8 +46,7 @@ def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
     """
     if not (isinstance(data, Dataset) and data.labelled):
         raise ValueError("evaluate needs a Dataset with labels: name them with read(target=).")
-    emit(StageStarted("evaluate"))
-    start = time.monotonic()
+    finished = start_stage("evaluate")
     last, blocks = model_input(model, data)
     if not (is_classifier(last) or is_regressor(last)):
         raise TypeError(f"evaluate scores classifiers and regressors, not a {type(last).__name__}.")
@@ -57,7 +55,7 @@ def evaluate(model: Any, data: Dataset) -> dict[str, Any]:
             scores = regression_scores(last.block_predictor(), engine, labelled_rows(blocks))
         else:
             scores = _class_scores(last, engine, blocks)
-    emit(Stage("evaluate", scores["rows"], None, None, time.monotonic() - start))
+    finished(scores["rows"])
     return scores
 
 

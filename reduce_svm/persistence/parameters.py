@@ -1,23 +1,23 @@
 """An estimator's class and parameters as plain values. Only listed classes are ever made."""
 
 import os
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
 import reduce_svm
 from reduce_svm.archive import require
 
-# With the attributes that hold one number for each feature.
-SCALERS: dict[type, tuple[str, ...]] = {
-    StandardScaler: ("mean_", "var_", "scale_"),
-    MinMaxScaler: ("min_", "scale_", "data_min_", "data_max_", "data_range_"),
-    MaxAbsScaler: ("max_abs_", "scale_"),
-    RobustScaler: ("center_", "scale_"),
+# scikit-learn's, with the attributes that hold one number for each feature.
+SCALERS: dict[str, tuple[str, ...]] = {
+    "StandardScaler": ("mean_", "var_", "scale_"),
+    "MinMaxScaler": ("min_", "scale_", "data_min_", "data_max_", "data_range_"),
+    "MaxAbsScaler": ("max_abs_", "scale_"),
+    "RobustScaler": ("center_", "scale_"),
 }
 _TWISTER_WORDS = 624
 
@@ -36,17 +36,22 @@ def unpack_estimator(packed: dict[str, Any]) -> Any:
     return kind(**{name: _unpack(value) for name, value in packed["parameters"].items()})
 
 
+def is_scaler(step: Any) -> bool:
+    name = type(step).__name__
+    return name in SCALERS and type(step) is _listed_class(name)
+
+
 def unsupported(value: Any) -> TypeError:
     return TypeError(
         f"A {type(value).__name__} cannot be saved here. A model file holds one of the package's "
         "own estimators, with its own selectors, alone or at the end of a Pipeline of "
-        f"a first TableEncoder and any of {', '.join(scaler.__name__ for scaler in SCALERS)}."
+        f"a first TableEncoder and any of {', '.join(SCALERS)}."
     )
 
 
 def _listed_class(name: str) -> Any:
-    if scaler := next((scaler for scaler in SCALERS if scaler.__name__ == name), None):
-        return scaler
+    if name in SCALERS:
+        return getattr(import_module("sklearn.preprocessing"), name)
     families = (getattr(reduce_svm, family) for family in reduce_svm.FAMILIES)
     homes = (home for home in chain([reduce_svm], families) if name in home.__all__)
     public = next((getattr(home, name) for home in homes), None)

@@ -1,7 +1,6 @@
 """Predictions, streamed to a file in the order of the rows."""
 
 import os
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -21,7 +20,7 @@ from reduce_svm.dataset.passes import stream
 from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.probabilities import Calibrated
-from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.events import start_stage
 from reduce_svm.persistence.scaling import model_input
 from reduce_svm.persistence.tables import write_csv, writer_for
 
@@ -52,8 +51,7 @@ def write_predictions(
             write, file = writer_for(Path(path)), stack.enter_context(replacing(path))
         else:
             write, file = write_csv, path
-        emit(StageStarted("predict"))
-        start = time.monotonic()
+        finished = start_stage("predict")
         last, blocks = model_input(model, data)
         names = last.decision_names() if decision else []
         decide = last.block_decider() if decision else None
@@ -66,7 +64,7 @@ def write_predictions(
         if first is None:
             raise ValueError("The data has no rows.")
         n_rows = write(file, first.schema, chain([first], tables))
-    emit(Stage("predict", n_rows, None, None, time.monotonic() - start))
+    finished(n_rows)
     return n_rows
 
 

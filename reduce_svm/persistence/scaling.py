@@ -6,26 +6,36 @@ from functools import partial
 from typing import Any
 
 import scipy.sparse as sp
-from sklearn.pipeline import Pipeline
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+import reduce_svm
 from reduce_svm.arrays import to_dense
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.estimators.base import BlockEstimator
-from reduce_svm.estimators.encoder import TableEncoder
-from reduce_svm.persistence.parameters import SCALERS
+from reduce_svm.imports import is_a
+from reduce_svm.persistence.parameters import is_scaler
+
+
+def best_of(model: Any) -> Any:
+    """A search's best model. Anything else stands for itself."""
+    if hasattr(model, "refit") and not hasattr(model, "best_estimator_"):
+        remedy = "Call fit first" if model.refit else "Set refit=True, and call fit"
+        raise NotFittedError(f"This {type(model).__name__} has no best model yet. {remedy}.")
+    return getattr(model, "best_estimator_", model)
 
 
 def steps_of(model: Any) -> list[Any]:
     """The encoder and the scalers, if any, then the estimator; of a search, its best model's."""
-    model = getattr(model, "best_estimator_", model)
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    model = best_of(model)
+    pipeline = is_a(model, "sklearn.pipeline.Pipeline")
+    steps = [step for _, step in model.steps] if pipeline else [model]
     *earlier, last = (step for step in steps if step not in (None, "passthrough"))
-    scalers = earlier[1:] if earlier and type(earlier[0]) is TableEncoder else earlier
-    if not (isinstance(last, BlockEstimator) and all(type(step) in SCALERS for step in scalers)):
+    scalers = earlier[1:] if _encodes(earlier) else earlier
+    if not (isinstance(last, BlockEstimator) and all(map(is_scaler, scalers))):
         raise TypeError(
             "The model must be one of reduce_svm's estimators, or a Pipeline of a TableEncoder or "
             "scalers, in that order, that ends in one."
@@ -37,7 +47,7 @@ def steps_of(model: Any) -> list[Any]:
 def model_input(model: Any, X: Any) -> tuple[Any, Dataset]:
     """The model's last step, and the blocks that it is to see."""
     steps = steps_of(model)
-    if isinstance(steps[0], TableEncoder):
+    if _encodes(steps[:-1]):
         X, steps = steps[0].encoded(X), [_nameless(step) for step in steps[1:]]
     *scalers, last = steps
     if not scalers:
@@ -49,6 +59,10 @@ def model_input(model: Any, X: Any) -> tuple[Any, Dataset]:
     plain = [copy.deepcopy(_nameless(scaler)).set_output(transform="default") for scaler in scalers]
     scale = partial(_scale, plain)
     return last, numeric(entrance.blocks_of(X).map(scale))
+
+
+def _encodes(preprocessing: list[Any]) -> bool:
+    return bool(preprocessing) and type(preprocessing[0]) is reduce_svm.TableEncoder
 
 
 def _nameless(estimator: Any) -> Any:

@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 from sklearn.pipeline import Pipeline
 
 from reduce_svm.monitor.text import printable
+from reduce_svm.persistence.scaling import best_of
 
 BLUE, ORANGE, GREY = "#2a78d6", "#e8833a", "#c4c8ce"
 
@@ -21,8 +22,8 @@ def axes_or_new(ax: Any, size: tuple[float, float]) -> Any:
 
 def unwrapped(model: Any) -> tuple[list[Any], Any]:
     """The preprocessing steps and the classifier of a model, a pipeline or a search."""
-    model = getattr(model, "best_estimator_", model)
+    model = best_of(model)
     if not isinstance(model, Pipeline):
         return [], model
     inner, classifier = unwrapped(model[-1])
-    return [model[:-1]] * (len(model) > 1) + inner, classifier
+    return [model[:-1], *inner] if len(model) > 1 else inner, classifier

@@ -5,10 +5,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import clone
 
+from reduce_svm.arrays import is_table
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.counting import counted
@@ -19,6 +19,7 @@ from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, survey
 from reduce_svm.dataset.unlabelled import labelled_rows
+from reduce_svm.imports import is_a
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.source import CLASS_FLOOR, SPARE, Source, default_size, resolve_gamma
 from reduce_svm.solver.pool import Problem
@@ -37,12 +38,16 @@ def resample(selector: "Selector", X: Any, y: Any, weight: Any, seed: int) -> Bl
         return deferred_block(select, data.n_features, getattr(y, "dtype", object))
     with open_engine(None) as engine:
         kept = select(engine)
-    if isinstance(X, pd.DataFrame):
-        kept = replace(kept, X=pd.DataFrame(kept.X, columns=X.columns))
+    if is_table(X):
+        from pandas import DataFrame
+
+        kept = replace(kept, X=DataFrame(kept.X, columns=X.columns))
     elif sp.isspmatrix(X):
         kept = replace(kept, X=sp.csr_matrix(kept.X))
-    if isinstance(y, pd.Series):
-        kept = replace(kept, y=pd.Series(kept.y, name=y.name, dtype=y.dtype))
+    if is_a(y, "pandas.Series"):
+        from pandas import Series
+
+        kept = replace(kept, y=Series(kept.y, name=y.name, dtype=y.dtype))
     return kept
 
 

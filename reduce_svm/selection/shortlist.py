@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
@@ -51,6 +50,8 @@ class Shortlist:
         ).shortened()
 
     def shortened(self) -> "Shortlist":
+        import pandas as pd
+
         number, groups = pd.factorize(self.group)
         quota = (
             np.full(len(groups), self.quota)

@@ -101,6 +101,17 @@ def test_solves_and_passes_run_on_the_workers(client):
     assert_falls_idle(client)
 
 
+def test_a_small_dask_collection_is_computed_once_and_passes_take_few_tasks(client):
+    X, y = blobs()
+    prefixes, name = client.cluster.scheduler.task_prefixes, "rows_to_count"
+    surveyed = prefixes["survey"].state_counts["memory"] if "survey" in prefixes else 0
+    lazy = da.from_array(X, (20, -1)).map_blocks(np.copy, name=f"{name}-1")
+    oracles.assert_exact(staged().fit(lazy, y), X, y)
+    assert prefixes[name].state_counts["memory"] == lazy.npartitions
+    assert prefixes["survey"].state_counts["memory"] - surveyed == 2
+    assert_falls_idle(client)
+
+
 def test_a_pass_that_fails_in_one_piece_leaves_the_client_usable(client):
     X, y = blobs()
     broken = np.where(np.arange(len(y))[:, None] == 200, np.nan, X)

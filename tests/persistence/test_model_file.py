@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 from sklearn.svm import SVC
@@ -126,6 +127,15 @@ def test_other_objects_are_refused_at_saving(path):
     with pytest.raises(NotFittedError):
         rs.save(rs.TwoStageSVC(), path)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("write", [rs.save, rs.export_libsvm])
+def test_a_search_without_a_best_model_says_what_it_needs(write, path):
+    with pytest.raises(NotFittedError, match=r"PathSearchCV has no best model yet\. Call fit"):
+        write(rs.PathSearchCV(rs.TwoStageSVC()), path)
+    search = GridSearchCV(rs.TwoStageSVC(), {"C": [1]}, cv=2, refit=False).fit(X, CODES)
+    with pytest.raises(NotFittedError, match="Set refit=True"):
+        write(search, path)
 
 
 @pytest.mark.parametrize(

@@ -129,10 +129,8 @@ def choose_code(name: Any, profile: Profile, max_categories: int) -> Code:
         raise ValueError(f"Column {name!r} has numbers so large that their variance overflows.")
     # A constant column taught nothing, so new values in it must not move a row.
     varies = moments.low < moments.high and moments.squares > 0
-    mean, factor = (
-        float(moments.mean),
-        math.sqrt(moments.count / moments.squares) if varies else 0.0,
-    )
+    mean = float(moments.mean)
+    factor = math.sqrt(moments.count / moments.squares) if varies else 0.0
     if cells["text"] or cells["date"]:
         # A cycle that training saw only part of would put later rows where it saw none.
         span = moments.high - moments.low + DAY

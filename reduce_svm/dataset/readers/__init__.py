@@ -1,4 +1,4 @@
-"""Parquet, CSV, LIBSVM text and .npy files as lazy datasets."""
+"""Parquet, CSV, LIBSVM text, .npy and Zarr as lazy datasets."""
 
 from reduce_svm.dataset.readers.dispatch import read
 

@@ -6,17 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.readers.columns import (
-    Column,
-    Request,
-    Roles,
-    find_columns,
-)
-from reduce_svm.dataset.readers.csv_head import (
-    CsvHead,
-    CsvOptions,
-    read_head,
-)
+from reduce_svm.dataset.readers.columns import Column, Request, Roles, find_columns
+from reduce_svm.dataset.readers.csv_head import CsvHead, CsvOptions, read_head
 from reduce_svm.dataset.readers.csv_piece import CsvPiece
 from reduce_svm.dataset.readers.files import File
 from reduce_svm.dataset.readers.layout import plan_layout, table_dataset, with_folders
@@ -47,7 +38,9 @@ def read_csv(
     if not pieces:
         raise ValueError(f"{files[0]} is empty: it has no rows below its header.")
     names = roles.features if heads[0].has_header else None
-    return table_dataset(roles, pieces, True, lengths=None, feature_names=names, text=True)
+    return table_dataset(
+        roles, pieces, label_gaps=True, lengths=None, feature_names=names, text=True
+    )
 
 
 def feature_columns(data: Dataset) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,53 +100,74 @@ def read_head(file: File, options: CsvOptions, wanted: Collection[str]) -> CsvHe
     def offset(line: int) -> int:
         return start + len("".join(lines[:line]).encode())
 
-    width = Counter(len(cells) for _, cells in reversed(table)).most_common(1)[0][0]
-    (first_lines, first), *rest = table
-    has_header = options.header
-    if has_header is None:
-        has_header = _is_header(first, [cells for _, cells in rest if len(cells) == width], wanted)
-    if options.header is None and width > 1 and not (any(first[1:]) or _is_numeral(first[0])):
-        raise ValueError(
-            f"{text.locate(offset(first_lines.start))} fills only its first cell. If it is a "
-            "title, pass skip_rows= with the number of lines above the table; else header=True or "
-            "header=False."
-        )
-    for span, cells in [(first_lines, first), *rest]:
-        if len(cells) != width:
-            raise ragged_error(text.locate(offset(span.start)), len(cells), width, delimiter)
-    if has_header is None:
-        raise ValueError(
-            f"{text.locate(offset(first_lines.start))}: cannot tell whether this line names the "
-            "columns. Pass header=True or header=False, or skip_rows= for lines above the table."
-        )
+    def locate(row: int) -> str:
+        return text.locate(offset(spans[row].start))
 
-    rows = [cells for _, cells in rest] if has_header else [first, *(cells for _, cells in rest)]
-    columns = list(zip(*rows, strict=True)) or [()] * width
-    names = first if has_header else numbered(width)
-    if not has_header and not any(columns[-1]):
-        names[-1] = ""  # a delimiter ends each line
-    for position, (name, column) in enumerate(zip(names, columns, strict=True)):
+    spans, rows = [span for span, _ in table], [cells for _, cells in table]
+    has_header = _check_rows(rows, options.header, wanted, delimiter, locate)
+    body = rows[1:] if has_header else rows
+    columns = list(zip(*body, strict=True)) or [()] * len(rows[0])
+    names = _names(rows[0] if has_header else None, columns, locate)
+    types = tuple(map(_column_type, columns))
+    body_start = offset(spans[0].stop if has_header else spans[0].start)
+    return CsvHead(
+        text=text,
+        delimiter=delimiter,
+        names=names,
+        types=types,
+        has_header=has_header,
+        start=body_start,
+        multiline=multiline if options.multiline is None else options.multiline,
+        row_bytes=(offset(len(lines)) - body_start) // len(body) if body else 0,
+        commas={
+            name: cell
+            for name, cells, kind in zip(names, columns, types, strict=True)
+            if kind == pa.float64()
+            for cell in reversed(cells)
+            if "," in cell
+        },
+    )
+
+
+def _check_rows(
+    rows: list[list[str]],
+    header: bool | None,
+    wanted: Collection[str],
+    delimiter: str,
+    locate: Callable[[int], str],
+) -> bool:
+    """Refuse a title, ragged rows and a doubtful first row. Returns whether that is a header."""
+    first, width = rows[0], Counter(map(len, reversed(rows))).most_common(1)[0][0]
+    if header is None and width > 1 and not (any(first[1:]) or _is_numeral(first[0])):
+        raise ValueError(
+            f"{locate(0)} fills only its first cell. If it is a title, pass skip_rows= with the "
+            "number of lines above the table; else header=True or header=False."
+        )
+    for number, cells in enumerate(rows):
+        if len(cells) != width:
+            raise ragged_error(locate(number), len(cells), width, delimiter)
+    header = _is_header(first, rows[1:], wanted) if header is None else header
+    if header is None:
+        raise ValueError(
+            f"{locate(0)}: cannot tell whether this line names the columns. Pass header=True or "
+            "header=False, or skip_rows= for lines above the table."
+        )
+    return header
+
+
+def _names(
+    header: list[str] | None, columns: Sequence[Sequence[str]], locate: Callable[[int], str]
+) -> tuple[str, ...]:
+    if header is None:
+        *names, last = numbered(len(columns))
+        return (*names, last if any(columns[-1]) else "")  # or a delimiter ends each line
+    for position, (name, column) in enumerate(zip(header, columns, strict=True)):
         if position and not name and any(column):
             raise ValueError(
-                f"{text.locate(offset(first_lines.start))}: column {position} has no name. "
+                f"{locate(0)}: column {position} has no name. "
                 "Name it, or pass skip_rows= or header=False if this line is not the header."
             )
-    types = tuple(map(_column_type, columns))
-    numeric = [
-        column for column in zip(names, columns, types, strict=True) if column[2] == pa.float64()
-    ]
-    data_start = offset(first_lines.stop if has_header else first_lines.start)
-    return CsvHead(
-        text,
-        delimiter,
-        tuple(names),
-        types,
-        has_header,
-        data_start,
-        multiline if options.multiline is None else options.multiline,
-        (offset(len(lines)) - data_start) // len(rows) if rows else 0,
-        {name: cell for name, cells, _ in numeric for cell in reversed(cells) if "," in cell},
-    )
+    return tuple(header)
 
 
 def _sniff_delimiter(lines: Sequence[str]) -> str:

@@ -13,14 +13,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.readers.columns import (
-    whole_as_integers,
-)
-from reduce_svm.dataset.readers.csv_head import (
-    GAPS,
-    ragged_error,
-    records,
-)
+from reduce_svm.dataset.readers.columns import whole_as_integers
+from reduce_svm.dataset.readers.csv_head import GAPS, ragged_error, records
 from reduce_svm.dataset.readers.csv_quotes import whole_rows
 from reduce_svm.dataset.readers.layout import Layout
 from reduce_svm.dataset.readers.text import Chunk, Text

@@ -20,7 +20,7 @@ _NUMERIC_KINDS = "biuf"
 
 
 @dataclass(frozen=True)
-class Stored:
+class FileArray:
     """Where an array lies in its file."""
 
     file: File
@@ -71,12 +71,12 @@ class Stored:
 class NpyPiece:
     """`target` and `weight` are each a column of `matrix`, an array of their own, or None."""
 
-    matrix: Stored
+    matrix: FileArray
     start: int
     stop: int
     features: tuple[int, ...] | None
-    target: int | Stored | None
-    weight: int | Stored | None
+    target: int | FileArray | None
+    weight: int | FileArray | None
     ids: tuple[int, ...]
     feature_dtype: np.dtype[Any]
     label_dtype: np.dtype[Any] | None
@@ -84,20 +84,22 @@ class NpyPiece:
     def blocks(self, block_bytes: int) -> Iterator[Block]:
         step = max(block_bytes // (self.matrix.width * self.feature_dtype.itemsize + 8), 1)
         with ExitStack() as stack:
-            arrays = (a for a in (self.matrix, self.target, self.weight) if isinstance(a, Stored))
+            arrays = (
+                a for a in (self.matrix, self.target, self.weight) if isinstance(a, FileArray)
+            )
             streams = {array: stack.enter_context(array.open()) for array in arrays}
             for start in range(self.start, self.stop, step):
                 stop = min(start + step, self.stop)
                 parts = {array: array.rows(streams[array], start, stop) for array in streams}
                 yield self._block(parts, start)
 
-    def _block(self, parts: dict[Stored, Array], start: int) -> Block:
+    def _block(self, parts: dict[FileArray, Array], start: int) -> Block:
         matrix = parts[self.matrix]
 
-        def vector(source: int | Stored, role: str) -> Array:
-            values = parts[source][:, 0] if isinstance(source, Stored) else matrix[:, source]
+        def vector(source: int | FileArray, role: str) -> Array:
+            values = parts[source][:, 0] if isinstance(source, FileArray) else matrix[:, source]
             if values.dtype.kind == "f" and (gaps := np.isnan(values)).any():
-                file = (source if isinstance(source, Stored) else self.matrix).file
+                file = (source if isinstance(source, FileArray) else self.matrix).file
                 raise ValueError(f"{file}, row {start + gaps.argmax()}: the {role} is missing.")
             return values
 
@@ -115,14 +117,14 @@ class NpyPiece:
 
 
 def read_npy(files: Sequence[File], request: Request) -> Dataset:
-    def find(paths: Paths) -> list[Stored]:
-        return list(map(Stored.of, find_files(paths, files[0].storage_options)))
+    def find(paths: Paths) -> list[FileArray]:
+        return list(map(FileArray.of, find_files(paths, files[0].storage_options)))
 
-    return read_arrays(list(map(Stored.of, files)), request, find)
+    return read_arrays(list(map(FileArray.of, files)), request, find)
 
 
 def read_arrays(
-    arrays: list[Stored], request: Request, find: Callable[[Paths], list[Stored]]
+    arrays: list[FileArray], request: Request, find: Callable[[Paths], list[FileArray]]
 ) -> Dataset:
     """`find` opens the labels or weights that are arrays of their own."""
     label_files, weight_files = (
@@ -166,7 +168,7 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | os.PathLike | list | tuple) and not is_number
 
 
-def _check_matrices(matrices: Sequence[Stored]) -> None:
+def _check_matrices(matrices: Sequence[FileArray]) -> None:
     first = matrices[0]
     for matrix in matrices:
         if len(matrix.shape) != 2 or matrix.dtype.kind not in _NUMERIC_KINDS:
@@ -180,7 +182,9 @@ def _check_matrices(matrices: Sequence[Stored]) -> None:
             )
 
 
-def _sources(matrices: Sequence[Stored], vectors: list[Stored], column: str | None) -> list[Any]:
+def _sources(
+    matrices: Sequence[FileArray], vectors: list[FileArray], column: str | None
+) -> list[Any]:
     """Where each matrix finds its labels, or its weights."""
     if not vectors:
         return [None if column is None else int(column)] * len(matrices)
@@ -198,7 +202,7 @@ def _sources(matrices: Sequence[Stored], vectors: list[Stored], column: str | No
     return vectors
 
 
-def _label_dtype(arrays: Sequence[Stored]) -> np.dtype[Any]:
+def _label_dtype(arrays: Sequence[FileArray]) -> np.dtype[Any]:
     numeric = {array.dtype.kind in _NUMERIC_KINDS: array.file for array in arrays}
     if len(numeric) > 1:
         raise ValueError(f"Labels are numbers in {numeric[True]}, but text in {numeric[False]}.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -52,31 +52,39 @@ class ParquetPiece:
         return f"{self.file}, row {first + row}"
 
 
+class _Metadata(NamedTuple):
+    file: File
+    schema: Any
+    group_rows: list[int]
+    stored_bytes: int
+    complete: set[str]  # the columns that surely have no gap
+
+    def may_have_gaps(self, name: str | None) -> bool:
+        return name not in self.complete if name in self.schema.names else has_gap_folder(self.file)
+
+
 def read_parquet(files: Sequence[File], request: Request) -> Dataset:
-    schemas, groups, complete = zip(*map(_describe, files), strict=True)
-    headers = [_header(file, schema, request) for file, schema in zip(files, schemas, strict=True)]
+    described = list(map(_describe, files))
+    headers = [_header(found.file, found.schema, request) for found in described]
     roles = request.resolve(files, headers)
-    layout = plan_layout(roles, files, [dict(zip(s.names, s.types, strict=True)) for s in schemas])
+    types = [{field.name: field.type for field in found.schema} for found in described]
+    layout = plan_layout(roles, files, types)
     decoded_bytes = _TEXT_BYTES * len(roles.ids) + sum(
         4 if kind == pa.float32() else 8 if is_numeric(kind) else _TEXT_BYTES
         for kind in layout.types
     )
     pieces, lengths = [], []
-    for file, header, sizes in zip(files, headers, groups, strict=True):
-        n_rows = sum(rows for rows, _ in sizes)
-        stored_bytes = sum(size for _, size in sizes) * len(roles.used) // len(header)
-        row_bytes = max(decoded_bytes, stored_bytes // max(n_rows, 1))
+    for found, header in zip(described, headers, strict=True):
+        used_bytes = found.stored_bytes * len(roles.used) // len(header)
+        row_bytes = max(decoded_bytes, used_bytes // max(sum(found.group_rows), 1))
         first_row = 0
-        for run, length in _runs([rows for rows, _ in sizes], PIECE_BYTES // row_bytes):
-            pieces.append(ParquetPiece(file, run, first_row, row_bytes, layout))
+        for run, length in _runs(found.group_rows, PIECE_BYTES // row_bytes):
+            pieces.append(ParquetPiece(found.file, run, first_row, row_bytes, layout))
             lengths.append(length)
             first_row += length
     if not pieces:
         raise ValueError(f"{files[0]} is empty: it has no rows.")
-    label_gaps = any(
-        roles.target not in names if roles.target in schema.names else has_gap_folder(file)
-        for file, schema, names in zip(files, schemas, complete, strict=True)
-    )
+    label_gaps = any(found.may_have_gaps(roles.target) for found in described)
     return table_dataset(
         roles, pieces, label_gaps, lengths=tuple(lengths), feature_names=roles.features
     )
@@ -92,8 +100,7 @@ def _open(file: File) -> Iterator[Any]:
             raise file.damaged(error) from error
 
 
-def _describe(file: File) -> tuple[Any, list[tuple[int, int]], set[str]]:
-    """The schema, the rows and bytes of each row group, and the columns that surely have no gap."""
+def _describe(file: File) -> _Metadata:
     with _open(file) as parquet:
         schema = parquet.schema_arrow
         groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
@@ -103,7 +110,8 @@ def _describe(file: File) -> tuple[Any, list[tuple[int, int]], set[str]]:
             for chunk in map(group.column, range(group.num_columns)):
                 if getattr(chunk.statistics, "null_count", None) != 0:
                     complete.discard(chunk.path_in_schema)
-        return schema, [(group.num_rows, group.total_byte_size) for group in groups], complete
+        stored_bytes = sum(group.total_byte_size for group in groups)
+        return _Metadata(file, schema, [group.num_rows for group in groups], stored_bytes, complete)
 
 
 def _header(file: File, schema: Any, request: Request) -> list[str]:

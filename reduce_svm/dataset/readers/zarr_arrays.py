@@ -12,10 +12,10 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Request
 from reduce_svm.dataset.readers.files import File, Paths, as_entries
-from reduce_svm.dataset.readers.npy import Stored, read_arrays
+from reduce_svm.dataset.readers.npy import FileArray, read_arrays
 
 
-class StoredZarr(Stored):
+class ZarrArray(FileArray):
     @classmethod
     def of(cls, file: File) -> Self:
         array = _open(file)
@@ -34,12 +34,12 @@ class StoredZarr(Stored):
 
 
 def read_zarr(paths: Paths, request: Request, storage_options: Mapping[str, Any]) -> Dataset:
-    def stored(entry: str) -> Stored:
+    def stored(entry: str) -> FileArray:
         system, path = url_to_fs(entry, **storage_options)  # makes a local path absolute
         where = path if isinstance(system, LocalFileSystem) else entry
-        return StoredZarr.of(File(where, 0, "", storage_options=storage_options))
+        return ZarrArray.of(File(where, 0, "", storage_options=storage_options))
 
-    def find(paths: Paths) -> list[Stored]:
+    def find(paths: Paths) -> list[FileArray]:
         return list(map(stored, as_entries(paths)))
 
     return read_arrays(find(paths), request, find)
