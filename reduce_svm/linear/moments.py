@@ -2,49 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import checked_weights, factorise, united
-from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.primitives import tile
-from reduce_svm.kernels.space import Points, Space
-from reduce_svm.linear.chunk import Chunk, add_each
+from reduce_svm.linear.chunk import add_each
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
 from reduce_svm.training.job import Job
 from reduce_svm.training.memory import MemoryPlan
 
 _ROUNDING = 1e-10  # of a class's weight, what subtracting all of it may leave
-
-
-class KernelValues(FeatureMap):
-    """A row's kernel values against fixed centres."""
-
-    def __init__(self, kernel: Kernel, centres: Matrix) -> None:
-        self.kernel = kernel
-        self.centres = centres
-
-    def _bind(self) -> int:
-        return self.centres.shape[0]
-
-    @cached_property
-    def _points(self) -> Points:
-        return Space.suited_to(self.kernel, self.centres, np.float64).embed(self.centres)
-
-    def entries(self, lengths: Any) -> Any:
-        return lengths + self.size
-
-    def chunk(self, X: Matrix, examples: Array) -> Chunk:
-        rows = self._points.space.embed(take_rows(X, examples))
-        return Chunk.of_rows(tile(self._points, rows)[:, : self.size], np.arange(len(examples)))
 
 
 @dataclass(frozen=True)

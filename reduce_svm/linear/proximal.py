@@ -3,9 +3,7 @@
 Minimise C / 2 * sum_i weight_i (y_i - <w, x_i> - b)^2 + (|w|^2 + b^2) / 2, with y_i = +1 or -1.
 """
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -14,10 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import (
     check_class_weight,
@@ -26,11 +22,11 @@ from reduce_svm.estimators.parameters import (
     kernel_of,
     refuse,
 )
-from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.linear.centres import KernelValues, drawn_centres
 from reduce_svm.linear.features import Columns, FeatureMap
 from reduce_svm.linear.model import LinearClassifier, LinearModel
-from reduce_svm.linear.moments import KernelValues, Moments, require_room, summed
+from reduce_svm.linear.moments import Moments, require_room, summed
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
 from reduce_svm.selection.selector import seed_of
@@ -49,7 +45,7 @@ class ProximalSVC(LinearClassifier):
         Any other than "linear" replaces a row by its kernel values against the centres.
     gamma, degree, coef0 : as in `SVC`
     n_centres : int, default=500
-        Random rows of the first data that the model sees.
+        Distinct random rows of the first data that the model sees.
     class_weight : dict or "balanced", default=None
         "balanced" gives each class the same total weight, over all rows that the model holds.
     decay : float, default=1.0
@@ -97,6 +93,7 @@ class ProximalSVC(LinearClassifier):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Start afresh, on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        self._checked_decay()
 
         def checked(new: Moments) -> Moments:
             class_weights(self.class_weight, new.labels, new.sums[:, -1])  # no class is to come
@@ -148,7 +145,7 @@ class ProximalSVC(LinearClassifier):
     def _learn(self, data: Dataset, combine: Callable[[Moments], Moments], fresh: bool) -> Self:
         C, class_weight = _checked_C(self.C), check_class_weight(self.class_weight)
         choice, n_centres = kernel_of(self), check_whole("n_centres", self.n_centres, 1)
-        seed, _ = seed_of(self.random_state), self._checked_decay()
+        seed = seed_of(self.random_state)
         with watched(self, self.verbose) as conclude, self._job() as job:
             if fresh:
                 data, by_class = job.numeric(data), class_weight is not None
@@ -170,7 +167,7 @@ class ProximalSVC(LinearClassifier):
     def _decisions(self) -> Callable[[Matrix], Array]:
         if not isinstance(features := self._fitted.features, KernelValues):
             return super()._decisions()
-        return partial(_kernel_decisions, features, self._model.weights)
+        return partial(features.decisions, self._model.weights)
 
     def pack(self) -> dict[str, Any]:
         features, moments = self._model.features, self._moments
@@ -203,17 +200,4 @@ def _first_features(
     if choice.kernel == "linear":
         return Columns().bound(data.n_features or 0)
     require_room(job.memory, min(n_centres, data.n_rows or 0), 1)
-    found = job.survey(data.map(_as_one_class), SamplePlan(seed, 0.0, n_centres, math.inf))
-    if not len(found.sample):
-        raise ValueError("Every sample weight is zero, so there is nothing to learn.")
-    return KernelValues(choice.resolved(found), found.sample.X).bound(found.sample.X.shape[1])
-
-
-def _as_one_class(block: Block) -> Block:
-    """A survey draws its rows for each class."""
-    return replace(block, y=np.zeros(len(block), np.int8))
-
-
-def _kernel_decisions(features: KernelValues, weights: Array, X: Matrix) -> Array:
-    expansion = Expansion(features.kernel, features.centres, weights[:, :-1].T, precise=True)
-    return expansion(X) + weights[:, -1:]
+    return drawn_centres(job, data, choice, n_centres, seed)

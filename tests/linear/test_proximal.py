@@ -108,13 +108,20 @@ def test_the_kernel_form(kernel):
 
 def test_check_estimator():
     check_estimator(ProximalSVC(), on_skip=None)
-    reason = "The centres are drawn among rows, so a repeated row can be a centre twice."
-    names = (f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse"))
-    check_estimator(
-        ProximalSVC(kernel="rbf", n_centres=50),
-        expected_failed_checks=dict.fromkeys(names, reason),
-        on_skip=None,
-    )
+    # As in SVC, gamma="scale" counts a repeated row, but not a weight.
+    check_estimator(ProximalSVC(kernel="rbf", gamma=0.1, n_centres=50), on_skip=None)
+
+
+def test_a_repeated_row_is_a_heavier_row_also_among_few_centres():
+    (X, y), weight = blobs(), np.arange(300) % 4
+    model = ProximalSVC(kernel="rbf", gamma=0.2, n_centres=20).fit(X, y, weight)
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(300), weight))
+    repeated = clone(model).fit(da.from_array(X[rows], chunks=(70, 6)), y[rows])
+    np.testing.assert_array_equal(repeated.centres_, model.centres_)
+    np.testing.assert_allclose(repeated.coef_, model.coef_, atol=1e-9)
+    assert len(np.unique(model.centres_, axis=0)) == 20
+    with pytest.raises(ValueError, match="weight is zero"):
+        model.fit(X, y, 0 * weight)
 
 
 def test_refusals():
