@@ -45,9 +45,42 @@ class Chunk(NamedTuple):
         _copy_sparse(read_only(X.data), read_only(X.indices), firsts, chunk)
         return chunk
 
+    def only(self, columns: Array) -> Self:
+        """The entries in these columns, which are numbered anew in this order."""
+        listed, order = self.listed_columns(), np.argsort(columns)
+        kept = np.flatnonzero(np.isin(listed, columns))
+        places = order[np.searchsorted(columns[order], listed[kept])].astype(np.uint64)
+        return type(self)(self.values[kept], places, np.searchsorted(kept, self.starts))
+
+    def table(self, columns: Array) -> Array:
+        """These columns, with a row for each example."""
+        count = len(self.starts) - 1
+        if self.is_dense:
+            return self.values.reshape(count, -1).take(columns, axis=1)
+        table = np.zeros((count, len(columns) + 1))
+        add_each(self.only(columns), 0.0, np.ones(count), np.arange(count), table)
+        return table[:, :-1]
+
+    def with_table(self, columns: Array, table: Array) -> Self:
+        """With these columns replaced. Writes to this chunk."""
+        if self.is_dense:
+            self.values.reshape(len(table), -1)[:, columns] = table
+            return self
+        self.values[np.isin(self.columns, columns)] = 0
+        ends = np.repeat(self.starts[1:], len(columns))
+        return type(self)(
+            np.insert(self.values, ends, table.ravel()),
+            np.insert(self.columns, ends, np.tile(columns, len(table))),
+            self.starts + len(columns) * np.arange(len(self.starts)),
+        )
+
+    @property
+    def is_dense(self) -> bool:
+        return len(self.columns) < len(self.values)
+
     def listed_columns(self) -> Array:
         """Each value's column, also where the chunk leaves them out."""
-        if len(self.columns) == len(self.values):
+        if not self.is_dense:
             return self.columns
         return np.tile(np.arange(self.starts[1], dtype=np.uint64), len(self.starts) - 1)
 

@@ -4,32 +4,32 @@ The plain method keeps w equal to v, the examples' weighted sum. Here w is drawn
 before the sweep, with a `stiffness` that grows from 1 while the problem resists. That is one
 sweep for each step of a proximal point method, and takes about the square root of the sweeps.
 A feature that dwarfs the others is stiffer still, so that the sweep sees it at their scale.
+The bound still needs v to meet w in that feature at its own scale; a separate step sees to that.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.events import emitter
-from reduce_svm.linear.chunk import Chunk, add, dot, overflow_error, squared_norm
+from reduce_svm.linear.chunk import Chunk, add, add_each, dot, overflow_error, squared_norm
 from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
 from reduce_svm.runtime.jit import hot, inline, summing
-from reduce_svm.runtime.threads import thread_map
+from reduce_svm.runtime.threads import check_stop, thread_map
 
 _MOST_SWEEPS = 100  # between two looks at all examples
 _GAIN = 0.03  # of the gap, what those sweeps aim to leave
 _BALANCE = 0.1  # the stiffness grows while w's lag behind v is a smaller share of the gap
 _GROWTH = 1.2
-_DWARFS = 30  # times the usual feature, from which one is scaled
+_OUTWEIGHS = 1e4  # times the rest of the gap, from which the large features' part is cancelled
+_MOST_CANCELLINGS = 50  # passes over the examples near the margin
 
 
-@dataclass(frozen=True)
-class Duals:
+class Duals(NamedTuple):
     """For each problem: w, v, and the shares of some examples."""
 
     weights: Array
@@ -37,33 +37,22 @@ class Duals:
     shares: Array
 
 
-def feature_scales(problem: Problem, sample: Block) -> Array | None:
-    """`Problem.scales`. A feature does no harm while its square times the cost is about 1."""
-    examples = problem.spread(sample)
-    harmless = np.abs(problem.signed_costs(0, sample, examples)).mean() ** -0.5
-    chunks = partial(problem.features.chunks, sample.X, examples)
-    if all(np.abs(chunk.values).max(initial=0) < _DWARFS * harmless for _, chunk in chunks()):
-        return None
-    peaks = np.zeros(problem.size)
-    for _, chunk in chunks():
-        np.maximum.at(peaks, chunk.listed_columns(), np.abs(chunk.values))
-    peaks /= max(harmless, np.median(peaks[peaks > 0]))
-    peaks[peaks < _DWARFS] = 1
-    return peaks if peaks.max() > 1 else None
-
-
 def descend(
     problem: Problem, block: Block, start: Duals, tol: float, gain: float, seed: int
 ) -> tuple[Duals, list[Bounds]]:
     """Change the block's shares until their part of the gap is within `tol`, or `gain` times
     what it was. Writes to `start` if it can. The bounds hold only if the block is all the rows."""
-    duals = Duals(*(np.require(array, None, ["C", "W"]) for array in vars(start).values()))
+    duals = Duals(*(np.require(array, None, ["C", "W"]) for array in start))
     norms, bounds = np.full(duals.shares.shape[1], -1.0), [Bounds() for _ in problem.costs]
     emit = emitter()
 
+    def report() -> None:
+        if not gain:  # else the block is a pool, whose gap is not the fit's
+            emit(progress(bounds, tol))
+
     def solve(p: int) -> None:
         ascent = _Ascent(problem, block, p, duals, norms, np.random.default_rng([seed, p]))
-        ascent.run(bounds[p], tol, gain, lambda: None if gain else emit(progress(bounds, tol)))
+        ascent.run(bounds[p], tol, gain, report)
 
     thread_map(solve, range(len(bounds)))
     return duals, bounds
@@ -86,7 +75,8 @@ class _Ascent:
         self._costs = problem.signed_costs(p, block)
         self._stiffness, self._balance = 1.0, _BALANCE
         scales = np.empty(0) if problem.scales is None else problem.scales
-        self._large, self._scales = np.flatnonzero(scales > 1), scales[scales > 1]
+        self._large = np.flatnonzero(scales > 1).astype(np.uint64)
+        self._scales = scales[self._large]
 
     def run(self, bounds: Bounds, tol: float, gain: float, report: Callable[[], None]) -> None:
         violations, objective, gap = self._check()
@@ -121,9 +111,11 @@ class _Ascent:
                 raise overflow_error()
             growth = _GROWTH if lag < self._balance * gap else 1 / _GROWTH
             self._stiffness = max(1.0, self._stiffness * growth)
-            if gap + lag + self._hidden_lag() <= goal:
+            if gap + lag + half_square(self._lead()) <= goal:
                 return
             active = active[active >= 0]
+        if half_square(self._lead()) > _OUTWEIGHS * (gap + lag):
+            self._cancel_lead(active, gap + lag)
 
     def _sweep(self, active: Array, slack: float) -> tuple[float, float, float]:
         """The examples' gap and their worst violation, as they were met; and |v - w|^2 / 2."""
@@ -151,9 +143,30 @@ class _Ascent:
         v[large] = before + (v[large] - before * scales) * scales
         w[large] /= scales
 
-    def _hidden_lag(self) -> float:
-        """What the large features add to |v - w|^2 / 2 once they are scaled back."""
-        return half_square(self._v[self._large] - self._w[self._large])
+    def _lead(self) -> Array:
+        """v - w in the large features, at their own scale."""
+        return self._v[self._large] - self._w[self._large]
+
+    def _cancel_lead(self, active: Array, goal: float) -> None:
+        """Shift shares until v's lead over w in the large features adds only `goal` to the gap.
+
+        Sweeps would take long to, but the shifts are so small that no other feature minds them.
+        """
+        problem, large, scales = self._problem, self._large, self._scales
+        lead = np.append(self._lead() / scales, 0)
+        batches = problem.features.batches(self._X, active) if len(active) else []
+        for examples in batches * _MOST_CANCELLINGS:
+            check_stop()
+            chunk, amounts = problem.features.chunk(self._X, examples), np.zeros(len(examples))
+            part = chunk.only(large)
+            part.values[:] /= scales[part.columns]
+            damping = 2 * half_square(part.values) / len(examples)
+            state = self._costs, self._shares, problem.loss.cap
+            _cancel_chunk(part, examples, *state, damping, part.norm_table(), lead, amounts)
+            add_each(chunk, problem.constant, amounts, np.zeros_like(examples), self._v[None])
+            self._v[large] = self._w[large] + lead[:-1] * scales  # free of the sum's rounding
+            if half_square(lead[:-1] * scales) <= goal:
+                return
 
 
 def half_square(w: Array) -> float:
@@ -229,3 +242,25 @@ def _sweep_chunk(
         step = (1 - margin - loss.ridge * share) / (cost * norms[e] / stiffness + loss.ridge)
         shares[e] = min(max(share + step, 0.0), loss.cap)
         add(chunk, constant, i, costs[e] * (shares[e] - share) / stiffness, w)
+
+
+@hot
+def _cancel_chunk(
+    chunk: Chunk,
+    examples: Array,
+    costs: Array,
+    shares: Array,
+    cap: float,
+    damping: float,
+    table: Array,
+    lead: Array,
+    amounts: Array,
+) -> None:
+    """Kaczmarz's steps towards a `lead` of zero. `amounts` gets what each example adds to v."""
+    for i in range(len(examples)):
+        e, product = examples[i], dot(chunk, 0.0, i, lead)
+        if product:
+            step = -product / (costs[e] * (squared_norm(chunk, i, table) + damping))
+            step = min(max(step, -shares[e]), cap - shares[e])
+            shares[e], amounts[i] = min(shares[e] + step, cap), costs[e] * step
+            add(chunk, 0.0, i, amounts[i], lead)

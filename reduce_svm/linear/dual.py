@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -22,7 +22,8 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
-from reduce_svm.linear.coordinates import Duals, descend, feature_scales, half_square, judge
+from reduce_svm.linear.conditioning import feature_scales
+from reduce_svm.linear.coordinates import Duals, descend, half_square, judge
 from reduce_svm.linear.problem import Bounds, Problem, progress, stands_for
 from reduce_svm.selection.recovery import in_chunks
 from reduce_svm.training.job import Job
@@ -120,9 +121,7 @@ def maximise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[
         return _in_rounds(job, problem, classes.data, room)
     block = job.gather(classes.data, 0, "The dual method", "")
     with job.stage("dual", n_rows) as counts:
-        start = _zero(problem, len(block))
-        arguments = problem, block, start, problem.tol, 0.0, problem.seed
-        weights, bounds = job.engine.call("dual", _descend_to_weights, *arguments)
+        weights, bounds = job.engine.call("dual", _solve_whole, problem, block)
         counts.n_support = max(b.n_support for b in bounds)
     return weights, bounds
 
@@ -132,8 +131,9 @@ def _zero(problem: Problem, n_rows: int) -> Duals:
     return Duals(*(np.zeros((count, size)) for size in (problem.size, problem.size, n_examples)))
 
 
-def _descend_to_weights(*arguments: Any) -> tuple[Array, list[Bounds]]:
-    duals, bounds = descend(*arguments)
+def _solve_whole(problem: Problem, block: Block) -> tuple[Array, list[Bounds]]:
+    start = _zero(problem, len(block))
+    duals, bounds = descend(problem, block, start, problem.tol, gain=0.0, seed=problem.seed)
     return duals.weights, bounds
 
 
@@ -165,11 +165,11 @@ def _solve_pool(
     job.count_pass()
     pool = fold(job.engine, data, "fetch", partial(deal.fetch, number), Block.join)
     examples = _examples(problem, pool)
-    start = replace(duals, shares=duals.shares.take(examples, axis=1))
-    goal = problem.tol / 4, _POOL_GAIN if deal.n_pools == 1 else _TURN_GAIN, deal.seed
-    solved, _ = job.engine.call("dual", descend, problem, pool, start, *goal)
+    start = duals._replace(shares=duals.shares.take(examples, axis=1))
+    tol, gain = problem.tol / 4, _POOL_GAIN if deal.n_pools == 1 else _TURN_GAIN
+    solved, _ = job.engine.call("dual", descend, problem, pool, start, tol, gain, deal.seed)
     duals.shares[:, examples] = solved.shares
-    return replace(solved, shares=duals.shares), len(pool)
+    return solved._replace(shares=duals.shares), len(pool)
 
 
 def _examples(problem: Problem, block: Block) -> Array:
@@ -180,9 +180,11 @@ def _examples(problem: Problem, block: Block) -> Array:
 def _check(
     problem: Problem, weights: Array, shares: Array, copies: float, extra: float, block: Block
 ) -> _Check:
+    """In a pool, a row takes `copies` times its bytes, and `extra` more."""
     violations = problem.features.dots(block.X, problem.constant, weights)
     own, totals = shares.take(_examples(problem, block), axis=1), np.empty((len(weights), 3))
-    for p, costs in enumerate(problem.signed_costs(p, block) for p in range(len(weights))):
+    for p in range(len(weights)):
+        costs = problem.signed_costs(p, block)
         totals[p, :2] = judge(problem.loss, costs, own[p], violations[p])[:2]
     totals[:, 2] = np.count_nonzero(own, axis=1)
     worst = violations.max(axis=0).reshape(len(block), -1).max(axis=1)

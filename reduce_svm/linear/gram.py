@@ -1,12 +1,14 @@
 """Weighted sums of the examples' outer products, on the calling thread alone."""
 
 import math
+from contextlib import nullcontext
 
 import numpy as np
 import scipy.linalg
 
 from reduce_svm.arrays import Array
 from reduce_svm.linear.chunk import Chunk, add, overflow_error
+from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.jit import hot, inline
 from reduce_svm.runtime.simd import (
     accumulate,
@@ -21,6 +23,7 @@ from reduce_svm.runtime.simd import (
 
 _BUFFERED_ROWS = 96
 _SPARSE_PAYS = 5  # features for each nonzero, from which skipping the zeros beats vectors
+_THREADED_SIZE = 1024  # below which BLAS's threads only get in the next pass's way
 _RIDGES = (0, 1e-14, 1e-11, 1e-8)
 
 
@@ -44,7 +47,7 @@ class Gram:
     def add(self, chunk: Chunk, constant: float, weights: Array) -> None:
         """The weights are not negative. An example of weight zero costs nothing."""
         sparse = _SPARSE_PAYS * len(chunk.values) < self._size * len(weights)
-        if sparse and len(chunk.columns):
+        if sparse and not chunk.is_dense:
             _add_sparse(chunk, constant, weights, self._size, self._sums)
         else:
             _add_dense(chunk, constant, weights, self._size, self._buffer, self._sums)
@@ -63,9 +66,10 @@ def solve_ridge(upper: Array, scale: float, right: Array) -> Array:
             raise overflow_error()
         # Beside huge features the identity is lost to rounding, and a little more stands in.
         np.fill_diagonal(matrix, 1 + (1 + ridge) * matrix.diagonal())
-        factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, overwrite_a=True)
-        if not failed:
-            return scipy.linalg.lapack.dpotrs(factor, right)[0]
+        with serial_blas() if len(matrix) < _THREADED_SIZE else nullcontext():
+            factor, failed = scipy.linalg.lapack.dpotrf(matrix.T, overwrite_a=True)
+            if not failed:
+                return scipy.linalg.lapack.dpotrs(factor, right)[0]
     raise np.linalg.LinAlgError("The sums of products are not positive definite.")
 
 

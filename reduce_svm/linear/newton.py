@@ -7,6 +7,7 @@ The squared hinge is piecewise quadratic, so the steps end at its optimum (Keert
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,7 @@ _STEPS = np.append(0, 2 ** np.linspace(-16, 0, 47))  # at which a pass measures 
 _FIRST_WIDTH, _NARROWEST = 2.0, 1e-11
 _NARROWING = 2.5
 _CENTRED = 0.03  # of the gap that is due to rounding the corner, what a step may still gain
+_ROUNDING = 1e-12  # of a share
 _SAMPLE_PARTS = 4
 
 
@@ -39,8 +41,7 @@ class _Trial:
     width: float
 
 
-@dataclass(frozen=True)
-class _Measure:
+class _Measure(NamedTuple):
     """Sums over examples.
 
     `totals` has the loss, the lower bound's terms, the rounded loss and the support vectors.
@@ -57,16 +58,18 @@ class _Measure:
 class _Descent:
     """One problem's steps. `best` holds the weights that `bounds` speaks of."""
 
-    def __init__(self, problem: Problem, p: int, point: Array, width: float) -> None:
-        self._problem, self.bounds, self.best = problem, Bounds(), point
-        self.trial = _Trial(p, point, point, width)
+    def __init__(self, problem: Problem, start: _Trial) -> None:
+        self._problem, self.trial, self.bounds, self.best = problem, start, Bounds(), start.point
         self._value, self._slope = np.inf, 0.0  # at the trial's base
 
     def observe(self, found: _Measure) -> None:
         trial, bounds = self.trial, self.bounds
         w, pull = trial.point, found.pulls.sum(axis=0)
         loss, bound, rounded, n_support = found.totals
-        objective, lower, value = w @ w / 2 + loss, bound - pull @ pull / 2, w @ w / 2 + rounded
+        objective, value = w @ w / 2 + loss, w @ w / 2 + rounded
+        # In a huge feature, rounding the shares would alone move v far enough to void the bound.
+        v = np.where((w - pull) ** 2 < _ROUNDING**2 * loss * found.curvature.diagonal(), w, pull)
+        lower = bound - v @ v / 2
         if objective < bounds.objective or not np.isfinite(objective):
             self.best = w
             bounds.record(objective, lower, n_support)
@@ -74,6 +77,7 @@ class _Descent:
             bounds.record(bounds.objective, lower, bounds.n_support)
         gradient, step = w - pull, w - trial.base
         if value > self._value + 1e-4 * self._slope + 1e-14 * value and gradient @ step > 0:
+            # The step went too far: go back to where the slope along it is zero.
             slopes = found.slopes + (1 - _STEPS) * self._slope + _STEPS * (gradient @ step)
             length = np.interp(0, np.maximum.accumulate(slopes), _STEPS)
             self.trial = replace(trial, point=trial.base + length * step)
@@ -110,7 +114,7 @@ def minimise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[
     solved: list[_Descent] = []
     for first in range(0, count, together):
         zero, width = np.zeros(problem.size), problem.loss.ridge or _FIRST_WIDTH
-        starts = [(p, zero, width) for p in range(count)[first : first + together]]
+        starts = [_Trial(p, zero, zero, width) for p in range(count)[first : first + together]]
         if 2 * len(classes.sample) < n_rows:
             with job.stage("sample", len(classes.sample)):
                 starts = job.engine.call("sample", _rehearse, problem, _inflated(classes), starts)
@@ -120,13 +124,10 @@ def minimise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[
     return np.array([descent.best for descent in solved]), [descent.bounds for descent in solved]
 
 
-_Start = tuple[int, Array, float]
-
-
 def _descend(
-    problem: Problem, starts: list[_Start], measure: Callable[[list[_Trial]], list[_Measure]]
+    problem: Problem, starts: list[_Trial], measure: Callable[[list[_Trial]], list[_Measure]]
 ) -> list[_Descent]:
-    pending = descents = [_Descent(problem, *start) for start in starts]
+    pending = descents = [_Descent(problem, start) for start in starts]
     while pending:
         for descent, found in zip(pending, measure([d.trial for d in pending]), strict=True):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -141,7 +142,7 @@ def _inflated(classes: Classes) -> Block:
     return replace(classes.sample, weight=classes.sample.weight * stands_for(classes))
 
 
-def _rehearse(problem: Problem, sample: Block, starts: list[_Start]) -> list[_Start]:
+def _rehearse(problem: Problem, sample: Block, starts: list[_Trial]) -> list[_Trial]:
     """Solve the sample, about as closely as it resembles the whole."""
     rough = replace(problem, tol=max(problem.tol, min(0.1, problem.size / len(sample))))
     step = -(-len(sample) // _SAMPLE_PARTS)
@@ -150,7 +151,7 @@ def _rehearse(problem: Problem, sample: Block, starts: list[_Start]) -> list[_St
     def measure(trials: list[_Trial]) -> list[_Measure]:
         return _merge(thread_map(partial(_measure, problem, trials), parts))
 
-    return [(d.trial.p, d.best, d.trial.width) for d in _descend(rough, starts, measure)]
+    return [replace(d.trial, point=d.best, base=d.best) for d in _descend(rough, starts, measure)]
 
 
 def _measure(problem: Problem, trials: list[_Trial], block: Block) -> list[_Measure]:
@@ -167,10 +168,8 @@ def _measure(problem: Problem, trials: list[_Trial], block: Block) -> list[_Meas
 
 
 def _merge(parts: Sequence[list[_Measure]]) -> list[_Measure]:
-    return [
-        _Measure(*map(added, zip(*(vars(measure).values() for measure in measures), strict=True)))
-        for measures in zip(*parts, strict=True)
-    ]
+    by_trial = zip(*parts, strict=True)
+    return [_Measure(*map(added, zip(*measures, strict=True))) for measures in by_trial]
 
 
 @hot

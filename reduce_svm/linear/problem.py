@@ -65,6 +65,9 @@ class Problem:
         examples = np.random.default_rng(self.seed).permutation(len(sample) * self.features.copies)
         return examples[:_INSPECTED]
 
+    def mean_cost(self, block: Block, examples: Array) -> float:
+        return float(np.abs(self.signed_costs(0, block, examples)).mean())
+
     def signed_costs(self, p: int, block: Block, examples: Array | None = None) -> Array:
         copies = self.features.copies
         examples = np.arange(len(block) * copies) if examples is None else examples

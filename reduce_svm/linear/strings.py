@@ -135,12 +135,8 @@ def _list_kmers(
                 codes[p] += last[p] * power + np.uint64(p) * carry
             power *= base
             if scales[k]:
-                values, columns, scale, offset = (
-                    out.values[at:],
-                    out.columns[at:],
-                    scales[k],
-                    offsets[k],
-                )
+                values, columns = out.values[at:], out.columns[at:]
+                scale, offset = scales[k], offsets[k]
                 for p in range(count):
                     values[p], columns[p] = scale, offset + codes[p]
                 at += count

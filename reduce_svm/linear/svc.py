@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
@@ -23,11 +24,12 @@ from reduce_svm.estimators.parameters import (
     check_whole,
 )
 from reduce_svm.linear import dual, newton
+from reduce_svm.linear.conditioning import DWARFS, Reflected, untangled
 from reduce_svm.linear.features import FeatureMap, check_features
 from reduce_svm.linear.gram import pass_bytes
 from reduce_svm.linear.letters import ANY_LENGTH
 from reduce_svm.linear.model import LinearClassifier, LinearModel
-from reduce_svm.linear.problem import LOSSES, Loss, Problem, cost_table
+from reduce_svm.linear.problem import LOSSES, Bounds, Loss, Problem, cost_table
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
 from reduce_svm.selection.selector import seed_of
@@ -38,6 +40,7 @@ from reduce_svm.training.job import Job
 # and minds no scale: sweeps grow with the hardness, an example's cost times its squared norm.
 _FEW_FEATURES = {LOSSES["squared_hinge"]: 512, LOSSES["hinge"]: 128}
 _MOST_FOR_NEWTON, _MOST_HARDNESS = 2048, 1e4
+_NEWTON_BEARS = 1e4  # times a harmless size, beyond which sums of products lose small differences
 _SAMPLE_SHARE, _MOST_SAMPLED, _CLASS_FLOOR = 1 / 12, 400_000, 256
 _LETTER_COPIES = 2  # of a string's bytes, beyond those that any block is allowed
 _PEEK_ROWS = 1024
@@ -147,12 +150,10 @@ class LinearSVC(LinearClassifier):
             costs = cost_table(C, classes.weight)
             problem = Problem(features, constant, loss, costs, tol, max_iter, seed)
             in_dual = _suits_dual(job, problem, classes) if self.dual == "auto" else self.dual
-            method, solve = ("dual", dual.maximise) if in_dual else ("newton", newton.minimise)
-            weights, bounds = solve(job, problem, classes)
-            report = LinearReport.of(job, data, method, tol, bounds)
+            weights, bounds = _solve(job, problem, classes, bool(in_dual))
+            report = LinearReport.of(job, data, "dual" if in_dual else "newton", tol, bounds)
             conclude(report)
 
-        weights[:, -1] *= constant
         remember_features(self, data)
         self.classes_, self.class_weight_ = classes.labels, classes.weight
         self._model, self.report_ = LinearModel(features.plain, weights), report
@@ -172,7 +173,7 @@ class LinearSVC(LinearClassifier):
 
     def pack(self) -> dict[str, Any]:
         features = self._model.features
-        if _settings(check_features(self.features).plain) != _settings(features):
+        if _recipe(check_features(self.features).plain) != _recipe(features):
             raise ValueError("features= has changed since the fit. Set it back, or fit again.")
         own = {"class_weight": self.class_weight_, "n_iter": self.n_iter_, "width": features.width}
         return super().pack() | own
@@ -186,6 +187,18 @@ class LinearSVC(LinearClassifier):
         self.n_iter_ = int(stored.number("n_iter", 1))
 
 
+def _solve(
+    job: Job, problem: Problem, classes: Classes, in_dual: bool
+) -> tuple[Array, list[Bounds]]:
+    """Each problem's weights, which end in the intercept."""
+    problem = untangled(problem, classes.sample, DWARFS if in_dual else _NEWTON_BEARS)
+    weights, bounds = (dual.maximise if in_dual else newton.minimise)(job, problem, classes)
+    if isinstance(problem.features, Reflected):
+        problem.features.restore(weights)
+    weights[:, -1] *= problem.constant
+    return weights, bounds
+
+
 def _suits_dual(job: Job, problem: Problem, classes: Classes) -> bool:
     features = problem.features
     fits = pass_bytes(problem.size, job.engine.slots) <= job.memory.solver_bytes
@@ -194,15 +207,16 @@ def _suits_dual(job: Job, problem: Problem, classes: Classes) -> bool:
     if features.size <= _FEW_FEATURES[problem.loss]:
         return False
     examples, chunk = next(features.chunks(classes.sample.X, problem.spread(classes.sample)))
-    cost = np.abs(problem.signed_costs(0, classes.sample, examples)).mean()
+    cost = problem.mean_cost(classes.sample, examples)
     hardness = cost * np.square(chunk.values).sum() / len(examples)
     return hardness < _MOST_HARDNESS and dual.Room(job, problem, classes).holds_all
 
 
-def _settings(value: Any) -> Any:
+def _recipe(value: Any) -> Any:
+    """A map's type and parameters, in a form that compares by value."""
     if not isinstance(value, FeatureMap):
         return value
-    return type(value), {name: _settings(v) for name, v in value.get_params(deep=False).items()}
+    return type(value), {name: _recipe(v) for name, v in value.get_params(deep=False).items()}
 
 
 def _first_look(
@@ -224,5 +238,6 @@ def _first_rows(block: Block) -> Block:
 
 
 def _sizes(block: Block) -> tuple[int, float, float]:
+    """The width, a row's bytes, and those of a row without zeros."""
     width, row_bytes = block.X.shape[1], block.nbytes / len(block)
     return width, row_bytes, row_bytes + _ENTRY_BYTES * width * sp.issparse(block.X)

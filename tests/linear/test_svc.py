@@ -149,11 +149,11 @@ def test_a_rare_class_at_the_end_of_rows_beyond_the_limit():
 
 
 @pytest.mark.parametrize(
-    ("loss", "n", "limit"), [("hinge", 1000, None), ("squared_hinge", 14_000, room(45))]
+    ("loss", "n", "limit"), [("squared_hinge", 1000, None), ("hinge", 14_000, room(45))]
 )
 def test_huge_columns_among_many_small_ones(loss, n, limit):
     (X, y), rng = wide_and_sorted(n, 2), np.random.default_rng(1)
-    X = sp.hstack([X, rng.normal([5e4, 40], [1e4, 10], (n, 2)) + np.outer(y, [1e4, 0])]).tocsr()
+    X = sp.hstack([X, rng.normal([1e9, 40], [1e8, 10], (n, 2)) + np.outer(y, [1e8, 0])]).tocsr()
     model = LinearSVC(0.3, loss=loss, memory_limit=limit, n_jobs=1).fit(X, y)
     assert model.report_.finish == "dual" and model.report_.exact
     assert (model.report_.n_passes > 2) == bool(limit)
@@ -167,6 +167,38 @@ def test_scaled_sweeps_solve_the_unscaled_problem(loss):
     dual, newton = (LinearSVC(loss=loss, dual=d, tol=1e-7).fit(X, y) for d in (True, False))
     assert dual.report_.exact
     assert objective(dual, X, y) == pytest.approx(objective(newton, X, y), rel=1e-7)
+
+
+def skewed_columns(name, y):
+    """Columns that carry a signal; and the same, as far as the objective goes, at a mild scale."""
+    noise = np.random.default_rng(1).normal(size=(len(y), 2))
+    signal, ones = noise[:, 0] + y, np.ones(len(y))
+    if name == "offset":
+        return np.c_[1e9 + signal], np.c_[100 * ones]
+    if name == "nanoseconds":
+        return np.c_[1e18 + 1e17 * signal], np.c_[100 + 10 * signal]
+    shared = ones if name == "two offsets" else noise[:, 1]
+    return np.c_[1e9 * shared + signal, 1e9 * shared], np.c_[100 * shared, signal / 2**0.5]
+
+
+@both_losses
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("name", ["offset", "nanoseconds", "two offsets", "twins"])
+def test_huge_columns_lose_neither_their_signal_nor_the_proof(loss, wide, name):
+    X, y = wide_and_sorted(300, 2) if wide else blobs()
+    join = (lambda parts: sp.hstack(parts).tocsr()) if wide else np.hstack
+    huge, mild = (join([X, columns]) for columns in skewed_columns(name, y))
+    model = LinearSVC(loss=loss).fit(huge, y)
+    assert model.report_.exact and model.report_.finish == ("dual" if wide else "newton")
+    best = LinearSVC(loss=loss).fit(mild, y).report_.objective
+    assert objective(model, huge, y) == pytest.approx(best, rel=1e-3)
+
+
+def test_sweeps_converge_where_every_column_is_far_from_zero():
+    X, y = blobs(100, 200)
+    dual, newton = (LinearSVC(loss="hinge", dual=d).fit(X + 1e3, y) for d in (True, False))
+    assert objective(dual, X + 1e3, y) == pytest.approx(newton.report_.objective, rel=1e-4)
+    assert dual.report_.exact
 
 
 def test_pools_stay_within_the_limit():
