@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,6 +28,7 @@ from reduce_svm.linear import Degree2, Hashed, LinearSVC, ProximalSVC, WeightedD
 
 # C, and the degree-2 map's gamma, if there is a map.
 CONTESTS = {"covtype": (1, None), "dense": (1, None), "a9a": (8, 1 / 32), "ijcnn1": (0.125, 32)}
+_LOSSES = ["squared_hinge", "hinge"]
 _SAME_OBJECTIVE = 1e-4
 _WARM_UP_ROWS = 300
 
@@ -50,8 +52,15 @@ def _stored(X: Any, gamma: float | None) -> Any:
     return stored
 
 
-def _contend(folder: Path, name: str, loss: str, ours: bool) -> tuple[float, int, float]:
-    """The seconds, the added bytes, and the objective, which none of the contenders computes."""
+class Result(NamedTuple):
+    """The objective is computed here, by none of the contenders."""
+
+    seconds: float
+    added_bytes: int
+    objective: float
+
+
+def _contend(folder: Path, name: str, loss: str, ours: bool) -> Result:
     (X, y), (C, gamma) = _rows(folder, name), CONTESTS[name]
     warnings.simplefilter("ignore", ConvergenceWarning)
 
@@ -67,7 +76,7 @@ def _contend(folder: Path, name: str, loss: str, ours: bool) -> tuple[float, int
     w, b = model.coef_[0], model.intercept_[0]
     margins = np.where(y == model.classes_[1], 1, -1) * (_stored(X, gamma) @ w + b)
     losses = np.maximum(0, 1 - margins) ** (1 if loss == "hinge" else 2)
-    return seconds, peak(), C * losses.sum() + (w @ w + b * b) / 2
+    return Result(seconds, peak(), C * losses.sum() + (w @ w + b * b) / 2)
 
 
 def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -76,12 +85,14 @@ def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(function, *arguments).result()
 
 
-def contests(folder: Path, names: list[str], loss: str) -> None:
-    print_header("set", "fit s", "peer s", "ratio", "MB", "peer MB", "objective", "peer's")
-    for name in names:
-        ours, theirs = (_alone(_contend, folder, name, loss, side) for side in (True, False))
-        times, lead = (ours[0], theirs[0], theirs[0] / ours[0]), theirs[2] / ours[2] - 1
-        print_row(name, *times, ours[1] >> 20, theirs[1] >> 20, f"{ours[2]:.7g}", f"{lead:+.0e}")
+def contests(folder: Path, names: list[str], losses: list[str]) -> None:
+    print_header("set", "loss", "fit s", "peer s", "ratio", "MB", "peer MB", "objective", "peer's")
+    for loss, name in product(losses, names):
+        ours, peer = (_alone(_contend, folder, name, loss, side) for side in (True, False))
+        times = ours.seconds, peer.seconds, peer.seconds / ours.seconds
+        megabytes = f"{ours.added_bytes / 2**20:.1f}", f"{peer.added_bytes / 2**20:.1f}"
+        lead = peer.objective / ours.objective - 1
+        print_row(name, loss, *times, *megabytes, f"{ours.objective:.7g}", f"{lead:+.0e}")
         if lead < -_SAME_OBJECTIVE:
             raise SystemExit(f"The peer reached a better objective on {name}.")
 
@@ -124,14 +135,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the public sets; see docs/performance.md")
     parser.add_argument("--sets", nargs="*", choices=CONTESTS, default=list(CONTESTS))
-    parser.add_argument("--loss", choices=["squared_hinge", "hinge"], default="squared_hinge")
+    parser.add_argument("--losses", nargs="+", choices=_LOSSES, default=_LOSSES)
     parser.add_argument("--dna-rows", type=float, default=1e6, help="0 skips the DNA")
     parser.add_argument("--files", type=Path, help="where to write Parquet for ProximalSVC")
     parser.add_argument("--file-rows", type=float, default=1e7, help="1e8 rows take 7 GB")
     options = parser.parse_args()
     use_native_blas()
     if options.sets:
-        contests(options.folder, options.sets, options.loss)
+        contests(options.folder, options.sets, options.losses)
     if options.dna_rows:
         dna(int(options.dna_rows))
     if options.files:
