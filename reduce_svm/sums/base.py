@@ -22,6 +22,7 @@ from reduce_svm.dataset.targets import without_labels
 from reduce_svm.estimators.base import BlockEstimator
 from reduce_svm.estimators.parameters import check_device, check_jobs, check_memory_limit
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.sums.moments import Size
 from reduce_svm.sums.terms import StreamedTerms, Terms, Total
 from reduce_svm.training.job import Job, open_job
 
@@ -117,9 +118,9 @@ def lasting_rows(job: Job, data: Dataset) -> Dataset:
 
 
 def held_terms(
-    job: Job, kernel: Kernel, data: Dataset, size: Array, n_outputs: int = 1
+    job: Job, kernel: Kernel, data: Dataset, size: Size, n_outputs: int = 1
 ) -> Terms | None:
-    """None if they would not fit, with a copy in each process. `size` is as in `size_of`."""
+    """None if they would not fit, with a copy in each process."""
     n_rows, feature_bytes = size
     needed = _ROW_COPIES * feature_bytes + n_rows * (_INDEX_BYTES + n_outputs * _WEIGHT_BYTES)
     if needed * job.engine.n_processes > job.memory.solver_bytes:

@@ -65,14 +65,15 @@ class KernelDensity(DensityMixin, SumEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in an array, sparse matrix, table, Dask collection or `Dataset`. `y` is ignored."""
-        name, bandwidth = check_choice("kernel", self.kernel, _KERNELS), None
+        name = check_choice("kernel", self.kernel, _KERNELS)
+        bandwidth = None
         if not (isinstance(self.bandwidth, str) and self.bandwidth == "auto"):
             bandwidth = check_real("bandwidth", self.bandwidth, "'auto' or a positive number")
         given = as_dataset(X, None, sample_weight)
         with self._job() as job:
             data = weighted_rows(all_rows(job, given))
             found = Moments.of(job, data)
-            bandwidth, n_rows = bandwidth or _silverman(name, found), int(found.size[0])
+            bandwidth, n_rows = bandwidth or _silverman(name, found), found.size.n_rows
             kernel, rescale = _kernel(name, bandwidth), partial(_rescale, n_rows / found.weight)
             terms = held_terms(job, kernel, data.map(rescale), found.size) or StreamedTerms(
                 kernel, weighted_rows(lasting_rows(job, given)).map(rescale), n_rows
@@ -96,7 +97,7 @@ class KernelDensity(DensityMixin, SumEstimator):
         return float(self.score_samples(X).sum())
 
     def pack(self) -> dict[str, Any]:
-        name = _KERNELS[self._model.kernel.compact]
+        name = "epanechnikov" if self._model.kernel.compact else "gaussian"
         return {"kernel": name, "bandwidth": self.bandwidth_, "parts": self._parts()}
 
     def _parts(self) -> Generator[dict[str, Any]]:

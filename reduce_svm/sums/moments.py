@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,17 +25,27 @@ def _drop_weightless(block: Block) -> Block:
     return block if block.weight.all() else block.take(np.flatnonzero(block.weight))
 
 
-def size_of(block: Block) -> Array:
-    """Its rows, and the bytes of its features in float64."""
-    X = block.X
-    return np.array([len(block), 16 * X.nnz + 8 * len(block) if sp.issparse(X) else 8 * X.size])
+class Size(NamedTuple):
+    """Some rows' number, and the bytes of their features in float64."""
+
+    n_rows: int
+    feature_bytes: int
+
+    @classmethod
+    def of(cls, block: Block) -> Self:
+        X = block.X
+        return cls(len(block), 16 * X.nnz + 8 * len(block) if sp.issparse(X) else 8 * X.size)
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(sum, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of `weighted_rows`. `size` is as in `size_of`; `mean` and `variance` are each column's."""
+    """Of `weighted_rows`. `mean` and `variance` are each column's."""
 
-    size: Array
+    size: Size
     weight: float
     squared_weight: float
     mean: Array
@@ -78,7 +89,7 @@ def _of_block(block: Block) -> Moments:
         offset = np.einsum("i,ij->j", shares, deviations)
         deviations -= offset
         mean, variance = X[0] + offset, np.einsum("i,ij,ij->j", shares, deviations, deviations)
-    return Moments(size_of(block), total, np.square(block.weight).sum(), mean, variance)
+    return Moments(Size.of(block), total, np.square(block.weight).sum(), mean, variance)
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -86,7 +97,7 @@ def _merge(parts: Sequence[Moments]) -> Moments:
     total, first = sum(part.weight for part in parts), parts[0].mean
     mean = first + sum(part.weight / total * (part.mean - first) for part in parts)
     return Moments(
-        np.sum([part.size for part in parts], axis=0),
+        Size.merge([part.size for part in parts]),
         total,
         sum(part.squared_weight for part in parts),
         mean,

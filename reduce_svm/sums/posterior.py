@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,7 @@ from reduce_svm.solver.centres import diagonal
 from reduce_svm.sums.conjugate import COLUMNS, System, norms
 
 
-@dataclass(frozen=True)
-class Convergence:
+class Convergence(NamedTuple):
     """`residual` is the norm of the equations' residual, over that of their right-hand side."""
 
     n_iter: int
@@ -46,14 +46,14 @@ class Posterior:
         relative = float(norms(residual)[0] / (norms(b)[0] or 1))
         return coef, Convergence(n_iter, relative, allowed_device())
 
-    def variances(self, X: Matrix, tol: float, max_iter: int) -> Array:
-        """Shape (n, 2): k(t, t) - k'A^-1 k for each row t, and 1 where its solve fell short.
+    def variances(self, X: Matrix, tol: float, max_iter: int) -> tuple[Array, int]:
+        """k(t, t) - k'A^-1 k for each row t; and how many rows' solves fell short.
 
         For any z with the residual r, (k + r)'z is below k'A^-1 k by at most r'r / noise.
         """
         system, (n, width) = self._system(), self.X.shape
-        found = np.empty((X.shape[0], 2))
-        for start in range(0, len(found), COLUMNS):
+        variances, n_short = np.empty(X.shape[0]), 0
+        for start in range(0, len(variances), COLUMNS):
             rows = X[start : start + COLUMNS]
             # The training rows are zero in any further columns of LIBSVM text.
             targets, further = system.points.space.embed(rows[:, :width]), rows[:, width:]
@@ -68,6 +68,7 @@ class Posterior:
             allowed = tol * np.minimum(self.noise, prior)
             goals = np.maximum(np.sqrt(allowed * self.noise), math.ulp(1e4) * norms(k))
             z, residual, _ = system.solve(k, goals, max_iter)
-            variance = np.maximum(prior - np.einsum("ij,ij->j", k + residual, z), 0)
-            found[start : start + COLUMNS] = np.column_stack([variance, norms(residual) > goals])
-        return found
+            explained = np.einsum("ij,ij->j", k + residual, z)
+            variances[start : start + COLUMNS] = np.maximum(prior - explained, 0)
+            n_short += int(np.count_nonzero(norms(residual) > goals))
+        return variances, n_short

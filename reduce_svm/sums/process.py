@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
 
@@ -116,10 +115,8 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
                 "A Gaussian process needs a positive definite kernel: 'rbf', 'linear', or 'poly' "
                 "with a coef0 from 0."
             )
-        signal, noise = (
-            None if (value := getattr(self, name)) is None else check_real(name, value)
-            for name in ("signal_variance", "noise_variance")
-        )
+        signal = _optional_variance("signal_variance", self.signal_variance)
+        noise = _optional_variance("noise_variance", self.noise_variance)
         rank = None if self.rank is None else check_whole("rank", self.rank, 0)
         given = self._labelled(X, y, sample_weight)
         with self._job() as job:
@@ -148,6 +145,7 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         return self
 
     def _call(self, engine: Engine, posterior: Posterior, *call: Any) -> Any:
+        """A function and its arguments, as a task on the device that suits the posterior."""
         work = len(posterior.weights) ** 2 * value_cost(posterior.X)
         return engine.call("solve", where_it_pays, check_device(self.device), work, *call)
 
@@ -163,7 +161,7 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         self._posterior, self._model = posterior, Terms(posterior.kernel, posterior.X, coef)
         self.dual_coef_, self.intercept_, self.gamma_ = coef, mean, posterior.kernel.gamma
         self.signal_variance_, self.noise_variance_ = signal, signal * posterior.noise
-        self.n_iter_, self.residual_, self.device_ = asdict(convergence).values()
+        self.n_iter_, self.residual_, self.device_ = convergence
         self.converged_ = converged
 
     def block_predictor(self) -> BlockFunction:
@@ -183,15 +181,16 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         with self._engine(local=not is_lazy(X)) as engine:
 
             def deviations(block: Block) -> Array:
-                found = self._call(engine, posterior, posterior.variances, block.X, *stopping)
-                if short := int(found[:, 1].sum()):
+                solve = (posterior.variances, block.X, *stopping)
+                variances, n_short = self._call(engine, posterior, *solve)
+                if n_short:
                     warnings.warn(
-                        f"The solves for {short} rows did not converge, so their standard "
+                        f"The solves for {n_short} rows did not converge, so their standard "
                         "deviations are too large. Raise noise_variance, rank or max_iter.",
                         ConvergenceWarning,
                         stacklevel=4,
                     )
-                return np.sqrt(self.signal_variance_ * found[:, 0])
+                return np.sqrt(self.signal_variance_ * variances)
 
             return mean, self._in_turn(X, deviations, np.empty(0), engine.block_bytes)
 
@@ -218,9 +217,13 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         self._adopt(posterior, coef, mean, signal, convergence, bool(stored["converged"]))
 
 
+def _optional_variance(name: str, value: Any) -> float | None:
+    return None if value is None else check_real(name, value)
+
+
 def _gather(job: Job, data: Dataset, rank: int | None) -> tuple[Block, int]:
     """The rows, and a rank whose preconditioner fits beside them."""
-    n, feature_bytes = map(int, Moments.of(job, data).size)
+    n, feature_bytes = Moments.of(job, data).size
     row_bytes = (2 * job.memory.copies + _ROW_COPIES) * feature_bytes / n + 8 * SPARE_VECTORS
     if rank is None:
         rank = min(n, max(_FULL_RANK_ROWS, int(_RANK_PER_ROOT * math.sqrt(n))))

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
-from reduce_svm.arrays import Array
+from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.survey import SamplePlan
@@ -20,7 +20,7 @@ from reduce_svm.estimators.parameters import check_real, check_whole, refuse
 from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.stored import Stored
 from reduce_svm.sums.groups import MOST_GROUPS, Groups
-from reduce_svm.sums.moments import Moments, weighted_rows
+from reduce_svm.sums.moments import Moments, Size, weighted_rows
 from reduce_svm.sums.ranking import MEMORY, Ranking, RankingProblem, typical_spread
 from reduce_svm.training.job import Job
 
@@ -106,10 +106,10 @@ class WMWRanker(BlockEstimator):
             groups = named or Groups.by_target(job.engine, data, self.n_groups)
             grouped = groups.of(data)
             pairs = groups.pair_weight(job.engine, grouped)
-            share = min(_SAMPLE_ROWS / found.size[0], job.memory.sample_bytes / 4 / found.size[1])
-            sample = job.survey(grouped, SamplePlan(0, share, 1, math.inf)).sample
-            columns = found.mean, found.variance, typical_spread(sample.X)
-            problem = RankingProblem(groups.graph, pairs, *columns, alpha, tol, max_iter)
+            typical = typical_spread(_sample(job, grouped, found.size))
+            problem = RankingProblem(
+                groups.graph, pairs, found.mean, found.variance, typical, alpha, tol, max_iter
+            )
             ranking = self._solve(job, problem, grouped, found.size, column_bytes)
         remember_features(self, data)
         self._model, self.coef_, self.n_iter_ = groups, ranking.coef, ranking.n_iter
@@ -125,9 +125,9 @@ class WMWRanker(BlockEstimator):
         return self
 
     def _solve(
-        self, job: Job, problem: RankingProblem, data: Dataset, size: Array, column_bytes: int
+        self, job: Job, problem: RankingProblem, data: Dataset, size: Size, column_bytes: int
     ) -> Ranking:
-        n_rows, feature_bytes = map(int, size)
+        n_rows, feature_bytes = size
         held = (1 + job.memory.copies) * (feature_bytes + n_rows * _ROW_BYTES)
         if held + column_bytes > job.memory.solver_bytes:
             with job.stage("rank", n_rows):
@@ -177,6 +177,11 @@ class WMWRanker(BlockEstimator):
         self.coef_ = stored.array("coefficients", (self.n_features_in_,))
         self.intercept_ = stored.number("intercept")
         self.n_iter_, self.converged_, self.device_ = stored["convergence"]
+
+
+def _sample(job: Job, data: Dataset, size: Size) -> Matrix:
+    share = min(_SAMPLE_ROWS / size.n_rows, job.memory.sample_bytes / 4 / size.feature_bytes)
+    return job.survey(data, SamplePlan(0, share, 1, math.inf)).sample.X
 
 
 def _scores(coef: Array, intercept: float, block: Block) -> Array:

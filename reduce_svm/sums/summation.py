@@ -20,7 +20,7 @@ from reduce_svm.estimators.parameters import check_choice, check_real, check_who
 from reduce_svm.kernels.kernel import KERNEL_NAMES, Kernel
 from reduce_svm.runtime.gpu import to_host
 from reduce_svm.sums.base import SumEstimator, all_rows, held_terms, lasting_rows
-from reduce_svm.sums.moments import size_of
+from reduce_svm.sums.moments import Size
 from reduce_svm.sums.terms import StreamedTerms, Terms, Total
 
 _RECORD = "weights"
@@ -86,9 +86,9 @@ class KernelSum(SumEstimator):
         given, columns = _paired(sources, weights)
         with self._job() as job:
             data = all_rows(job, given).map(_with_weights)
-            size = fold(job.engine, data, "survey", size_of, added)
+            size = fold(job.engine, data, "survey", Size.of, Size.merge)
             terms = held_terms(job, kernel, data, size, math.prod(columns)) or StreamedTerms(
-                kernel, lasting_rows(job, given).map(_with_weights), int(size[0])
+                kernel, lasting_rows(job, given).map(_with_weights), size.n_rows
             )
         remember_features(self, data)
         self._model = replace(terms, precise=precise)
