@@ -30,7 +30,9 @@ class Trainer(Protocol):
 
 
 class Machine(PairwiseClassifier):
-    C = 1.0
+    """A subclass checks its own parameters, and hands them on as a `Trainer`."""
+
+    C = 1.0  # for a machine without that parameter
     class_weight: Any
     verbose: bool
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 import reduce_svm as rs
@@ -173,3 +174,11 @@ def test_a_low_limit_means_more_passes_and_the_same_model():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         MixtureSVC(**parameters).fit(*blobs())
+
+
+def test_a_stall_is_a_warning_and_ends_the_rounds(monkeypatch):
+    train = experts._train
+    monkeypatch.setattr(experts, "_train", lambda *arguments: (train(*arguments)[0], True))
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = MixtureSVC(n_experts=2).fit(*blobs(200))
+    assert list(model.report_.held_out) == ["rows", "round 1"]

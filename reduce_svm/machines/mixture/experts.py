@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -28,21 +28,23 @@ class School:
 
     Attributes
     ----------
-    withheld : int array
-        The source rows that no expert may see.
     abstain : bool
         Whether an expert that lacks one class of a pair says 0 there, or else names the other.
     held_bytes : float
         What the caller holds of the solver's share of memory.
+    withheld : int array
+        The source rows that no expert may see.
+    stalled : bool
+        Whether any expert's solver has stalled.
     """
 
     job: Job
     classes: Classes
     problem: Problem
     n_experts: int
-    withheld: Array
     abstain: bool
     held_bytes: float
+    withheld: Array = field(default_factory=partial(np.empty, 0, np.int64))
     stalled: bool = False
 
     def model_bytes(self, model: PairwiseModel) -> float:

@@ -47,9 +47,16 @@ class Mixture(PairwiseModel):
         order, first = pool_order(support), experts[0]
         coef = np.vstack([expert.coef for expert in experts])
         owners = np.repeat(np.arange(len(experts)), [len(expert.coef) for expert in experts])
-        precise = any(expert.precise for expert in experts)
-        shared = (first.kernel, support.take(order), coef[order], 0 * first.bias, precise)
-        return cls(*shared, owners[order], np.array([expert.bias for expert in experts]), combiner)
+        return cls(
+            kernel=first.kernel,
+            support=support.take(order),
+            coef=coef[order],
+            bias=np.zeros_like(first.bias),
+            precise=any(expert.precise for expert in experts),
+            owners=owners[order],
+            biases=np.array([expert.bias for expert in experts]),
+            combiner=combiner,
+        )
 
     def for_rows(self, n_rows: int) -> Self:
         return self  # its decision is no single sum, and so has no sketch

@@ -56,10 +56,9 @@ class MixtureTrainer:
         row_bytes = 8 * n_experts * problem.n_classes * (job.memory.copies + 2)
         sample = self._thinned(classes.sample, _MARGINS_SHARE * job.memory.solver_bytes / row_bytes)
         # The sample favours small classes, which its weights must undo.
-        stands_for = (classes.counts / np.bincount(sample.y))[sample.y]
-        sample = replace(sample, weight=sample.weight * stands_for)
+        sample = replace(sample, weight=sample.weight * _stands_for(sample, classes.counts))
         held = len(sample) * row_bytes
-        school = School(job, classes, problem, n_experts, sample.rows[:0], rule != "gate", held)
+        school = School(job, classes, problem, n_experts, abstain=rule != "gate", held_bytes=held)
         if rule == "gate":
             outcome = self._gated(school, sample)
         else:
@@ -87,19 +86,12 @@ class MixtureTrainer:
 
     def _gated(self, school: School, sample: Block) -> Outcome:
         """Rounds of experts and gate, while the error on rows that neither sees keeps falling."""
-        job, n_experts, counts = school.job, school.n_experts, school.classes.counts
-        unseen = (ranks_in_class(sample, self._seed(1)) + 1) % _HOLD_OUT_EVERY == 0
-        unseen &= self.max_rounds > 1
-        test, sample = sample.take(np.flatnonzero(unseen)), sample.take(np.flatnonzero(~unseen))
-        counts = counts - np.bincount(test.y, minlength=len(counts))
-        stands_for = (counts / np.bincount(sample.y))[sample.y]
-        cap = math.ceil(counts.sum() / n_experts)
-
-        n_weights = self.n_hidden * (min(sample.X.shape[1], MOST_INPUTS) + n_experts)
+        job, n_experts = school.job, school.n_experts
+        sample, test = self._held_out(sample)
         school.withheld = test.rows
-        school.held_bytes += 8 * n_weights * _GATE_COPIES * job.engine.n_processes
-        job.memory.require_solver(school.held_bytes, "The gate", "lower n_hidden or n_experts")
-        gate = Gate.untrained(sample.X, self.n_hidden, n_experts, self._seed(2))
+        counts = school.classes.counts - np.bincount(test.y, minlength=school.problem.n_classes)
+        stands_for, cap = _stands_for(sample, counts), math.ceil(counts.sum() / n_experts)
+        gate = self._first_gate(school, sample)
         seen = school.classes.sample
         seen = seen.take(np.flatnonzero(~np.isin(seen.rows, test.rows)))
         parts: Dealt | Gated = Dealt.of(seen, n_experts, self._seed(0))
@@ -118,10 +110,32 @@ class MixtureTrainer:
             if score <= record:
                 break
             best = mixture
-            if number < self.max_rounds:
-                school.held_bytes += school.model_bytes(best) * (number == 1)
-                parts = Gated.of(gate, sample, stands_for, cap, self._seed(2 * number + 2))
+            # A stall takes all the solver's patience, and new parts would be as badly scaled.
+            if school.stalled or number == self.max_rounds:
+                break
+            if number == 1:  # from now on, the best mixture is held beside the one in training
+                school.held_bytes += school.model_bytes(best)
+            parts = Gated.of(gate, sample, stands_for, cap, self._seed(2 * number + 2))
         return Outcome(best, "mixture", held_out={"rows": len(test), **scores})
+
+    def _held_out(self, sample: Block) -> tuple[Block, Block]:
+        """The rows to learn from, and those that judge the rounds, if there are several."""
+        unseen = (ranks_in_class(sample, self._seed(1)) + 1) % _HOLD_OUT_EVERY == 0
+        unseen &= self.max_rounds > 1
+        return sample.take(np.flatnonzero(~unseen)), sample.take(np.flatnonzero(unseen))
+
+    def _first_gate(self, school: School, sample: Block) -> Gate:
+        """Takes its memory out of the school's."""
+        n_weights = self.n_hidden * (min(sample.X.shape[1], MOST_INPUTS) + school.n_experts)
+        school.held_bytes += 8 * n_weights * _GATE_COPIES * school.job.engine.n_processes
+        remedy = "lower n_hidden or n_experts"
+        school.job.memory.require_solver(school.held_bytes, "The gate", remedy)
+        return Gate.untrained(sample.X, self.n_hidden, school.n_experts, self._seed(2))
+
+
+def _stands_for(sample: Block, counts: Array) -> Array:
+    """How many of its class's rows each row of the sample stands for."""
+    return (counts / np.bincount(sample.y))[sample.y]
 
 
 def _row_bytes(block: Block) -> float:

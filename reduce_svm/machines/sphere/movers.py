@@ -104,7 +104,10 @@ class CoreVector(Sphere):
 
 
 class FixedSphere(Mover):
-    """The sphere machine as first published, whose radius is the root of tau."""
+    """The sphere machine as first published, whose radius is the root of tau.
+
+    `height` is the centre's extra coordinate, which only `Ball` uses. `taken` counts the steps.
+    """
 
     height, taken = 0.0, 0
 

@@ -43,7 +43,7 @@ class SphereTrainer:
         row_bytes = job.memory.pool_row_bytes(sample.nbytes / len(sample), problem.n_classes)
         remedy = "use TwoStageSVC, which streams them"
         block = job.gather(classes.data.map(_merged), row_bytes, "A sphere machine", remedy)
-        block = _merged(block)
+        block = _merged(block)  # also the copies that lay in different blocks
         with job.stage(self.method.name, len(block)) as counts:
             outcome = job.engine.call(self.method.name, self._enclose, problem, block)
             counts.n_support = len(outcome.model.support)
@@ -72,7 +72,8 @@ class SphereTrainer:
             core, state = found.core, pool.pairs[pair]
             pool.alpha[rows[core.rows], np.where(core.gram.sign > 0, b - 1, a)] = core.coef
             state["bias"], state["rounding"] = (core.coef * core.gram.sign).sum(), found.rounding
-            state["pending"], state["stalled"], lowest[pair] = False, found.stalled, found.lowest
+            state["pending"], state["stalled"] = False, found.stalled
+            lowest[pair] = found.lowest
 
         thread_map(enclose_pair, range(len(pool.pairs)))
         outcome = Outcome(pool.model(problem), self.method.name)
