@@ -25,7 +25,9 @@ _MOST_SWEEPS = 100  # between two looks at all examples
 _GAIN = 0.03  # of the gap, what those sweeps aim to leave
 _BALANCE = 0.1  # the stiffness grows while w's lag behind v is a smaller share of the gap
 _GROWTH = 1.2
-_OUTWEIGHS = 1e4  # times the rest of the gap, from which the large features' part is cancelled
+# The large features' part of the gap is cancelled where it outweighs the rest this many times, and
+# once sweeps have brought that rest to this share of their goal.
+_OUTWEIGHS, _SETTLED = 1e4, 0.1
 _MOST_CANCELLINGS = 50  # passes over the examples near the margin
 
 
@@ -111,11 +113,13 @@ class _Ascent:
                 raise overflow_error()
             growth = _GROWTH if lag < self._balance * gap else 1 / _GROWTH
             self._stiffness = max(1.0, self._stiffness * growth)
-            if gap + lag + half_square(self._lead()) <= goal:
+            active, seen, hidden = active[active >= 0], gap + lag, half_square(self._lead())
+            if seen + hidden <= goal:
                 return
-            active = active[active >= 0]
-        if half_square(self._lead()) > _OUTWEIGHS * (gap + lag):
-            self._cancel_lead(active, gap + lag)
+            if seen <= _SETTLED * goal and hidden > _OUTWEIGHS * goal:
+                break
+        if hidden > _OUTWEIGHS * seen:
+            self._cancel_lead(active, seen)
 
     def _sweep(self, active: Array, slack: float) -> tuple[float, float, float]:
         """The examples' gap and their worst violation, as they were met; and |v - w|^2 / 2."""
