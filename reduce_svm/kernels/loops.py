@@ -60,10 +60,11 @@ def pack_panels(X: Array, panels: Array) -> None:
 
 
 @inline
-def _open_panel(targets: Rows, workspace: Workspace, first: int) -> None:
+def _open_panel(targets: Rows, workspace: Workspace, first: int) -> int:
     """Spread a sparse panel over the columns that it uses. Dense panels are packed already.
 
     `slots` then maps a column to its vector in `panels`; vector 0 holds the other columns' zeros.
+    Returns the count of vectors in use.
     """
     values, columns, starts, _ = targets
     panels, slots, _ = workspace
@@ -71,19 +72,22 @@ def _open_panel(targets: Rows, workspace: Workspace, first: int) -> None:
     for row in range(first, min(first + width, len(starts) - 1)):
         for entry in range(item(starts, row), item(starts, row + 1)):
             column = item(columns, entry)
-            if slots[column] == 0:
-                slots[column] = used
-                store(panels, used * width, filled(panels, 0))
-                used += 1
-            panels[np.uintp(slots[column] * width + row - first)] = item(values, entry)
+            new = slots[column] == 0  # as arithmetic, since a branch would mispredict
+            slot = slots[column] = slots[column] | (used & -np.intp(new))
+            used += new
+            panels[np.uintp(slot * width + row - first)] = item(values, entry)
+    return used
 
 
 @inline
-def _close_panel(targets: Rows, workspace: Workspace, first: int) -> None:
+def _close_panel(targets: Rows, workspace: Workspace, first: int, used: int) -> None:
     values, columns, starts, _ = targets
+    panels, slots, _ = workspace
     if len(starts):
         for entry in range(starts[first], starts[min(first + lanes(values), len(starts) - 1)]):
-            workspace[1][item(columns, entry)] = 0
+            slots[item(columns, entry)] = 0
+        for slot in range(used):
+            store(panels, slot * lanes(panels), filled(panels, 0))
 
 
 @inline
@@ -253,7 +257,7 @@ def tile_loop(
         if number >= tickets[1]:
             break
         first = number * lanes(out)
-        _open_panel(targets, workspace, first)
+        used = _open_panel(targets, workspace, first)
         for start in range(0, len(picks), BATCH):
             batch = picks[start : start + BATCH]
             _compare(shape, targets, workspace, first, sources, start, batch)
@@ -261,7 +265,7 @@ def tile_loop(
             for s in range(len(batch)):
                 offset = item(places, start + s) * out.shape[1] + first
                 store(out, offset, load(workspace[2], s * lanes(out)))
-        _close_panel(targets, workspace, first)
+        _close_panel(targets, workspace, first, used)
 
 
 @hot
@@ -288,7 +292,7 @@ def sum_loop(
         if number >= tickets[1]:
             break
         first = number * lanes(scratch)
-        _open_panel(targets, workspace, first)
+        used = _open_panel(targets, workspace, first)
         count = _keep_nearby(nearby, number, picks, scratch) if len(boxes) else len(picks)
         for start in range(0, count, BATCH):
             batch = rows[start : min(start + BATCH, count)]
@@ -307,4 +311,4 @@ def sum_loop(
                 for entry in range(item(starts, position), item(starts, position + 1)):
                     offset = item(outputs, entry) * out.shape[1] + first
                     accumulate(out, offset, values, item(factors, entry))
-        _close_panel(targets, workspace, first)
+        _close_panel(targets, workspace, first, used)

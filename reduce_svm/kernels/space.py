@@ -212,7 +212,7 @@ class Points:
         starts = self.rows[2]
         fullest = np.diff(starts[:: self.lanes], append=starts[-1]).max()
         panel = aligned_empty((1 + min(fullest, d)) * self.lanes, dtype)
-        panel[: self.lanes] = 0
+        panel[:] = 0
         return panel, np.zeros(d, np.uint32), scratch
 
     @cached_property

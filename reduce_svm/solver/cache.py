@@ -30,17 +30,35 @@ def is_dear(gram: Gram) -> bool:
     return not gram.points.space.on_card and gram.points.cost >= _DEAR
 
 
-def square_bytes(gram: Gram) -> int:
-    return len(gram) * gram.points.padded * np.dtype(gram.points.space.dtype).itemsize
+def rows_to_keep(gram: Gram, room: float) -> int:
+    """How many rows of the kernel matrix fit in `room` bytes."""
+    row_bytes = gram.points.padded * np.dtype(gram.points.space.dtype).itemsize
+    return int(min(len(gram), room / row_bytes))
+
+
+def cached_if_it_fits(gram: Gram, free: Array, room: float) -> Gram:
+    """Of the rows that are not yet free, most never move."""
+    likely_to_move = min(len(gram), max(len(gram) // 2, 2 * len(free)))
+    return CachedGram(gram, room, free) if rows_to_keep(gram, room) >= likely_to_move else gram
 
 
 class CachedGram(Gram):
-    """Keeps the row of each variable that moves. Rows that none needs are never touched."""
+    """Keeps the row of each variable that moves, while `room` lasts.
 
-    def __init__(self, gram: Gram) -> None:
+    The rows of the `likely` ones are computed at once, which is faster than a few at a time.
+    """
+
+    def __init__(self, gram: Gram, room: float, likely: Array) -> None:
         super().__init__(gram.X, gram.index, gram.points, gram.ceiling)
-        self._store = empty_tile(gram.points, len(gram))
+        self._store = empty_tile(gram.points, rows_to_keep(gram, room))
         self._slots, self._used = np.full(len(gram), -1), 0
+        self._keep(likely)
+
+    def _keep(self, rows: Array) -> None:
+        if len(new := rows[self._slots[rows] < 0][: len(self._store) - self._used]):
+            self._slots[new] = self._used + np.arange(len(new))
+            self._used += len(new)
+            tile_into(self._store, self._slots[new], self.points, self.points, new)
 
     def square(self, rows: Array) -> Array:
         chosen, slots = self.points.take(rows), self._slots[rows]
@@ -56,11 +74,11 @@ class CachedGram(Gram):
         return out
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:
-        if len(new := columns[self._slots[columns] < 0]):
-            self._slots[new] = self._used + np.arange(len(new))
-            self._used += len(new)
-            tile_into(self._store, self._slots[new], self.points, self.points, new)
-        total = sum_rows(self._store, self._slots[columns], values)[: len(self)]
+        self._keep(columns)
+        kept = self._slots[columns] >= 0
+        total = sum_rows(self._store, self._slots[columns[kept]], values[kept])[: len(self)]
+        if not kept.all():
+            total += super().product(columns[~kept], values[~kept])
         return total if rows is None else total[rows]
 
 

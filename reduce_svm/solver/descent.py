@@ -8,7 +8,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
-from reduce_svm.solver.cache import CachedGram, is_dear, square_bytes
+from reduce_svm.solver.cache import CachedGram, cached_if_it_fits, is_dear, rows_to_keep
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.growth import grow, rows_within
 from reduce_svm.solver.limits import Limits
@@ -22,9 +22,9 @@ _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that p
 _SHRINK_BELOW = 0.7  # of the rows
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
 # The gap from which rows far from the margin rarely come back, and the share of it that is near.
-_SETTLING, _DEAR_SETTLING = (1.0, 0.3), (5.0, 0.1)
+_SETTLING, _DEAR_SETTLING = (1.0, 0.3), (5.0, 0.15)
 # Until then: the shares of the gap that are near, and that the rows near the margin may leave.
-_FIRST_BAND, _BAND = (0.0, 0.25), (0.03, 0.1)
+_FIRST_BAND, _BAND = (0.0, 0.15), (0.03, 0.1)
 
 
 @dataclass
@@ -67,14 +67,13 @@ class Descent:
             if len(gram) <= sets.size or self._suits_one_set(gram, survey):
                 self._run_on_one_set(gram, variables, goal, survey)
                 return
-            if not isinstance(gram, CachedGram):
-                due = rounds % steps.shrink_period == 0
-                if due and self._shrink(gram, variables, survey, tol, shrunk):
-                    sets.forget()
-                    rounds, shrunk = 0, True
-                    continue
-                if dear and square_bytes(gram) <= self.limits.cache_bytes:
-                    gram = CachedGram(gram)
+            if dear and not isinstance(gram, CachedGram):
+                gram = cached_if_it_fits(gram, variables.free(), self.limits.cache_bytes)
+            due = rounds % steps.shrink_period == 0 and not isinstance(gram, CachedGram)
+            if due and self._shrink(gram, variables, survey, tol, shrunk):
+                sets.forget()
+                rounds, shrunk = 0, True
+                continue
             rows, reduction = sets.choose(variables, survey)
             stops = (_INNER_TOL * tol, reduction, 20 * sets.size)
             changed, changes = steps.optimise(gram.square(rows), rows, variables, *stops)
@@ -110,7 +109,7 @@ class Descent:
     def _suits_one_set(self, gram: Gram, survey: Survey) -> bool:
         """Whether one tile of all rows, computed once, beats working sets."""
         n, room = len(gram), max(self.limits.cache_bytes, _LEAST_ROOM)
-        if n > _LARGEST_WHOLE or (square_bytes(gram) > room and not gram.points.space.on_card):
+        if n > _LARGEST_WHOLE or (rows_to_keep(gram, room) < n and not gram.points.space.on_card):
             return False
         return n * n * gram.points.cost <= _CHEAP_TILE or 4 * survey.n_free > n
 

@@ -19,6 +19,9 @@ class Variables(NamedTuple):
     def take(self, rows: Array) -> "Variables":
         return Variables(*(array[rows] for array in self))
 
+    def free(self) -> Array:
+        return np.flatnonzero((self.lower < self.coef) & (self.coef < self.upper))
+
 
 class Survey(NamedTuple):
     """`smo.extremes`, then `smo.free_summary`, then the next working set."""

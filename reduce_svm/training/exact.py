@@ -4,16 +4,15 @@ from functools import partial
 
 import numpy as np
 
-from reduce_svm.arrays import Array, value_cost
-from reduce_svm.dataset.block import Block
-from reduce_svm.selection.recovery import FirstStage, Found, search_wanted
+from reduce_svm.selection.recovery import FirstStage, Found
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.training.check import SLACK, check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
 LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
-_SMALL_PAIR, _WIDE = 45_000, 100  # rows, and twice as many from this cost of a kernel value
+_SMALL_PAIR = 90_000  # rows; half as many on the few features where a sketch makes checks cheap
+_FEW_FEATURES = 4
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 
@@ -88,7 +87,8 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     # The solver sets the other rows aside for less than it would cost to check them.
     most = 2 * pool.member.mean() * len(pool) > source.n_rows and source.n_rows <= capacity
     if most and not (run.settings.staged or holds_everything(source, pool)):
-        pool = pool.with_rows(*_all_rows(run, source))
+        member = np.ones((source.n_rows, problem.n_classes - 1), bool)
+        pool = pool.with_rows(run.all_rows(source.data), member)
     pool, round_ = solve("stage 2", pool=pool.unsolved_above(problem.tol), tol=problem.tol), 0
     while not (pool.pairs["stalled"].any() or holds_everything(source, pool)):
         model, round_ = pool.model(problem, SLACK / 20), round_ + 1
@@ -115,24 +115,13 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
 
 def suits_one_stage(run: Run, source: Source) -> bool:
     """Whether the pairs are so small that selecting rows would only cost time."""
-    most = _SMALL_PAIR * (2 if value_cost(source.sample.X) > _WIDE else 1)
+    most = _SMALL_PAIR / (2 if source.sample.X.shape[1] <= _FEW_FEATURES else 1)
     return source.n_rows <= min(most * source.problem.n_classes / 2, pool_capacity(run, source))
 
 
 def whole_pool(run: Run, source: Source) -> Pool:
-    rows = source.sample if len(source.sample) == source.n_rows else _all_rows(run, source)[0]
+    rows = source.sample if len(source.sample) == source.n_rows else run.all_rows(source.data)
     return Pool.of(rows, source.problem.n_classes)
-
-
-def _all_rows(run: Run, source: Source) -> tuple[Block, Array]:
-    with run.stage("gather", source.n_rows):
-        wanted = partial(_in_all_pairs, source.problem.n_classes)
-        found = search_wanted(source, wanted, source.n_rows)
-    return found.block, found.member
-
-
-def _in_all_pairs(n_classes: int, block: Block) -> Array:
-    return np.ones((len(block), n_classes - 1), bool)
 
 
 def holds_everything(source: Source, pool: Pool) -> bool:

@@ -1,7 +1,7 @@
 """What any fit needs: an engine, a memory plan, a record of its stages, and counted rows."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -76,13 +76,21 @@ class Job:
         n_rows = data.n_rows or 0
         what = f"{what} holds all {n_rows:,} rows in memory, and"
         self.memory.require_solver(n_rows * row_bytes, what, remedy)
-        with self.stage("gather", n_rows):
+        return self.all_rows(data)
+
+    def all_rows(self, data: Dataset) -> Block:
+        with self.stage("gather", data.n_rows or 0):
             self.count_pass()
-            return fold(self.engine, data, "gather", _bare, Block.join)
+            return Block.join(fold(self.engine, data, "gather", _listed, _chained))
 
 
-def _bare(block: Block) -> Block:
-    return Block(block.X, block.y, block.weight, block.rows, block.target)
+def _listed(block: Block) -> list[Block]:
+    """Blocks are joined only at the end, so that each row is copied once."""
+    return [Block(block.X, block.y, block.weight, block.rows, block.target)]
+
+
+def _chained(parts: Sequence[list[Block]]) -> list[Block]:
+    return [block for part in parts for block in part]
 
 
 @contextmanager
