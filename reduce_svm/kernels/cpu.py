@@ -1,6 +1,5 @@
 """The `Device` that is the CPU: on the allowed threads, and in slices that Ctrl-C can end."""
 
-import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -10,6 +9,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.grid import Grid
 from reduce_svm.kernels.groups import Sources
 from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.kernels.space import Points
@@ -62,14 +62,15 @@ def _add_sums(
         for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
             out[:, : len(targets)] += factors[rows].T @ values
         return
+    if len(out) == 1 and (grid := Grid.if_it_pays(targets, sources, picks)):
+        grid.add_sum(out[0], targets, sources.take(picks), weights[0])
+        return
     skips = targets.space.local and len(targets) > 4 * targets.lanes
     boxes, panels, around = (np.empty((0,) * ndim, dtype) for ndim in (3, 1, 2))
     if skips and m:
         own = sources.take(picks)
         boxes, panels, around = targets.boxes, own.panels, bounding_boxes(own.matrix, m)[0]
-    # All the skipped terms together stay near the rounding of the largest one.
-    reach = np.finfo(dtype).nmant - 3 + math.log2(max(1, m))
-    reach = 1.0 if targets.space.kernel.compact else reach
+    reach = 1.0 if targets.space.kernel.compact else targets.space.negligible_bits(m)
 
     def arguments() -> tuple[Any, ...]:
         nearby = (boxes, panels, around, reach, order.copy(), picks.copy())

@@ -111,7 +111,7 @@ def _dense_closeness(
 
 
 @inline
-def _group_dots(
+def group_dots(
     workspace: Workspace, offset: int, base: Any, groups: Rows, start: int, count: int
 ) -> None:
     """Six sums of two registers each keep the processor's multipliers full."""
@@ -178,7 +178,7 @@ def _compare(
         _single_dots(workspace, base, sources, start, len(batch))
     else:
         offset = 0 if len(targets[2]) else first * d
-        _group_dots(workspace, offset, base, sources, start, len(batch))
+        group_dots(workspace, offset, base, sources, start, len(batch))
 
 
 @inline

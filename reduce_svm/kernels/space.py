@@ -1,5 +1,6 @@
 """Rows in the form that the compiled loops read fastest."""
 
+import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -23,6 +24,7 @@ from reduce_svm.runtime.jit import hot, summing
 from reduce_svm.runtime.simd import aligned_empty, lanes_of
 from reduce_svm.runtime.threads import allowed_device
 
+GRID_FEATURES = 3
 _SAMPLE_ROWS = 256
 _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the dense loop
 _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too large
@@ -53,6 +55,8 @@ class Space:
         Sorts sources into groups whose zeros coincide.
     local : bool
         Whether most pairs of rows are too far apart to matter, so that sorting by place pays.
+    gridded : bool
+        Whether a sum may go through a `Grid`.
     on_card : bool
         Whether points live on the GPU, which neither sorts them nor skips zeros of dense rows.
     """
@@ -66,6 +70,7 @@ class Space:
     group: int = loops.GROUP
     pattern: Array = field(default_factory=lambda: np.empty(0))
     local: bool = False
+    gridded: bool = False
     on_card: bool = False
 
     @classmethod
@@ -86,7 +91,11 @@ class Space:
         )
         if kernel.uses_distance and not sparse and (cancels or not plain._suits_dots(X)):
             sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_card
-            return replace(plain, direct=True, local=sortable and _mostly_far(kernel, sample))
+            local, gridded = (
+                sortable and _mostly_far(kernel, sample),
+                kernel.name == "rbf" and d <= GRID_FEATURES,
+            )
+            return replace(plain, direct=True, local=local, gridded=gridded)
         filled[far] = 1
         if sparse and not pays_to_group(filled):
             return replace(plain, sparse=True, group=1)
@@ -109,6 +118,14 @@ class Space:
     @cached_property
     def in_float64(self) -> Self:
         return replace(self, dtype=np.float64)
+
+    @cached_property
+    def of_dot_products(self) -> Self:
+        return type(self)(Kernel("linear"), self.dtype, _NO_STARTS, np.empty(0))
+
+    def negligible_bits(self, n_terms: int) -> float:
+        """So many terms below 2^-this, all left out, stay near the rounding of the largest one."""
+        return np.finfo(self.dtype).nmant - 3 + math.log2(max(1, n_terms))
 
     def embed(self, X: Matrix) -> "Points":
         n, d = X.shape

@@ -5,7 +5,7 @@ that a row has once for each of its k - 1 pairs is a row of an (n, k - 1) array,
 the other classes in order.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from typing import Any
 
@@ -17,12 +17,10 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.expansion import Expansion, GivenExpansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.primitives import SharedWeights
-from reduce_svm.kernels.sketch import Sketch, sketch_of
 from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.devices import cached_per_device
 from reduce_svm.runtime.jit import hot
 
-_ROWS_A_SKETCH, _SKETCH_ERROR = 6, 1.0  # rows for each support vector; in margins
 _CHUNK_VALUES = 1 << 20  # decision values held at once
 
 
@@ -52,8 +50,6 @@ class PairwiseModel:
     bias : array of shape (k (k - 1) / 2,)
     precise : bool
         Whether decisions need float64 to be well within the training tolerance.
-    sketch : Sketch or None
-        Of a model with one decision value. It settles the rows that are far from a threshold.
     """
 
     kernel: Kernel
@@ -61,7 +57,6 @@ class PairwiseModel:
     coef: Array
     bias: Array
     precise: bool
-    sketch: Sketch | None = field(default=None, kw_only=True)
 
     @property
     def n_classes(self) -> int:
@@ -95,34 +90,9 @@ class PairwiseModel:
         by_pair = sp.csc_array(self._expansion.weights)
         return [SharedWeights(by_pair[:, pairs]) for pairs in pair_table(self.n_classes)[0]]
 
-    @cached_per_device
-    def _sketched(self) -> Expansion:
-        assert self.sketch is not None
-        return self.sketch.expansion()
-
-    def for_rows(self, n_rows: int) -> "PairwiseModel":
-        """With a sketch, if there is one and these many rows repay it."""
-        if self.n_classes > 2 or n_rows < _ROWS_A_SKETCH * len(self.coef):
-            return self
-        return self._with_sketch
-
-    @cached_property
-    def _with_sketch(self) -> "PairwiseModel":
-        sketch = sketch_of(self.kernel, self.support.X, self.coef[:, 0], _SKETCH_ERROR)
-        return self if sketch is None else replace(self, sketch=sketch)
-
     def decisions(self, X: Matrix) -> Array:
         """Shape (n, pairs)."""
         return (self._expansion(X) + self.bias[:, None]).T
-
-    def may_lie_below(self, block: Block, margin: float) -> Array:
-        """The positions of all rows whose y f(x) is below `margin`, and maybe of others."""
-        if self.sketch is None:
-            return np.arange(len(block))
-        sign = pair_table(2)[1][block.y, 0]
-        target = block.target if len(block.target) else sign
-        sketched = 1 + sign * (self._sketched(block.X)[0] + self.bias - target)
-        return np.flatnonzero(sketched - self.sketch.error < margin)
 
     def margins(self, block: Block) -> Array:
         """Each row's y f(x) in each of its pairs: shape (n, k - 1). Meeting a target gives 1."""
@@ -154,12 +124,7 @@ class PairwiseModel:
         """The class with the most votes; the first on a tie."""
         if self.n_classes > 2:
             return self.tally(X)[0].argmax(axis=1)
-        if (model := self.for_rows(X.shape[0])).sketch is None:
-            return (self.decisions(X)[:, 0] <= 0).astype(np.intp)
-        values = model._sketched(X)[0] + self.bias
-        unsure = np.flatnonzero(np.abs(values) <= model.sketch.error)
-        values[unsure] = self.decisions(take_rows(X, unsure))[:, 0]
-        return (values <= 0).astype(np.intp)
+        return (self.decisions(X)[:, 0] <= 0).astype(np.intp)
 
 
 @hot

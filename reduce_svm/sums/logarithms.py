@@ -36,7 +36,7 @@ def log_sums(kernel: Kernel, total: Total, X: Matrix) -> Array:
 
 
 def _space(terms: Terms) -> Space:
-    return replace(Space.suited_to(terms.kernel, terms.X, np.float64), local=False)
+    return replace(Space.suited_to(terms.kernel, terms.X, np.float64), local=False, gridded=False)
 
 
 def _every_term(terms: Terms, X: Matrix) -> Array:

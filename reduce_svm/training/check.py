@@ -40,8 +40,7 @@ class _Check:
         outside = np.ones((len(block), self.member.shape[1]), bool)
         outside[pooled] = ~self.member[span]
         reach = 1 + max(self.slack, 2 * self.tol)
-        near = self.model.may_lie_below(block, reach)
-        if len(open_rows := near[outside[near].any(axis=1)]) < len(block):
+        if len(open_rows := np.flatnonzero(outside.any(axis=1))) < len(block):
             block, outside = block.take(open_rows), outside[open_rows]
 
         margins = np.where(outside, self.model.margins(block), np.inf)
@@ -58,7 +57,6 @@ def check(
     """Rows at or inside a margin of a pair that lacks them. A rank above 0 is their y f(x)."""
     order = np.argsort(pool.block.keys)
     pooled = (pool.block.keys[order], pool.hashes[order], pool.member[order])
-    model = source.engine.call("check", PairwiseModel.for_rows, model, source.n_rows)
     find = _Check(model, *pooled, source.problem.tol, slack, source.seed)
     return search(source, "check", find, limit)
 

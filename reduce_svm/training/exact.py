@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from reduce_svm.kernels.space import GRID_FEATURES
 from reduce_svm.selection.recovery import FirstStage, Found
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pool import Pool, Problem
@@ -11,8 +12,7 @@ from reduce_svm.training.check import SLACK, check, kkt_gap
 from reduce_svm.training.run import Outcome, Run
 
 LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
-_SMALL_PAIR = 90_000  # rows; half as many on the few features where a sketch makes checks cheap
-_FEW_FEATURES = 4
+_SMALL_PAIR = 90_000  # rows; half as many on the few features where a grid makes checks cheap
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 
@@ -115,7 +115,7 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
 
 def suits_one_stage(run: Run, source: Source) -> bool:
     """Whether the pairs are so small that selecting rows would only cost time."""
-    most = _SMALL_PAIR / (2 if source.sample.X.shape[1] <= _FEW_FEATURES else 1)
+    most = _SMALL_PAIR / (2 if source.sample.X.shape[1] <= GRID_FEATURES else 1)
     return source.n_rows <= min(most * source.problem.n_classes / 2, pool_capacity(run, source))
 
 

@@ -58,9 +58,6 @@ class Mixture(PairwiseModel):
             combiner=combiner,
         )
 
-    def for_rows(self, n_rows: int) -> Self:
-        return self  # its decision is no single sum, and so has no sketch
-
     @cached_per_device
     def _sums(self) -> Expansion:
         """An output for each pair of each expert."""
