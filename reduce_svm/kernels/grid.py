@@ -91,7 +91,7 @@ class Grid:
         groups = grouped(lines.shape, lines.rows, np.arange(n_lines))
         # A line's nodes on the other two axes. Node `n_nodes` stands for an absent one, and is 1.
         crossings = np.full((2, n_lines), n_nodes)
-        places = np.indices(np.diff(self.edges)[:-1]).reshape(d - 1, n_lines)
+        places = np.indices(np.diff(self.edges)[:-1].tolist()).reshape(d - 1, n_lines)
         crossings[: d - 1] = places + self.edges[: d - 1, None]
         scale = unit * (self.spacing * math.sqrt(4 * math.log(2) / math.pi)) ** d
         slots = np.arange(n_nodes - width, n_nodes, dtype=np.uint32)

@@ -19,12 +19,12 @@ _LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block o
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
-_SHRINK_BELOW = 0.7  # of the rows
+_SHRINK_BELOW = 0.55  # of the rows
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
 # The gap from which rows far from the margin rarely come back, and the share of it that is near.
 _SETTLING, _DEAR_SETTLING = (1.0, 0.3), (5.0, 0.15)
-# Until then: the shares of the gap that are near, and that the rows near the margin may leave.
-_FIRST_BAND, _BAND = (0.0, 0.15), (0.03, 0.1)
+# Until then: the share of the gap that is near, and the share that those rows' solve may leave.
+_FIRST_NEAR, _NEAR, _LEFT = 0.0, 0.05, 0.15
 
 
 @dataclass
@@ -136,8 +136,7 @@ class Descent:
         if outermost and gap < settling:
             width, goal = max(0.05, share * gap), 0.0
         else:
-            near, left = _FIRST_BAND if outermost and not again else _BAND
-            width, goal = near * gap, left * gap
+            width, goal = gap * (_FIRST_NEAR if outermost and not again else _NEAR), gap * _LEFT
         active = self.steps.contenders(variables, survey.bias - width, survey.bias + width)
         if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
             return False

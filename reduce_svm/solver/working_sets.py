@@ -6,7 +6,8 @@ from reduce_svm.arrays import Array
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.steps import Steps, Survey, Variables
 
-SMALLEST_SET, _LARGEST_SET = 256, 1024
+SMALLEST_SET = 256
+_LARGEST_SET = 1088  # whole vectors, but no power of two, whose rows would share cache sets
 FEWEST_SCATTERED = 64  # violators from anywhere, through which places trade their sums
 _TIED = 1e-6  # the least kernel value of a neighbour
 
