@@ -1,4 +1,8 @@
-"""The cascade SVM of Graf, Cosatto, Bottou, Durdanovic and Vapnik (2004)."""
+"""The cascade SVM of Graf, Cosatto, Bottou, Durdanovic and Vapnik (2004).
+
+A row that supports no SVM of a part is unlikely to support that of the whole. The tree's nodes are
+runs of source row numbers, so it is the same tree however the rows are cut into blocks.
+"""
 
 import math
 from collections.abc import Sequence
@@ -22,6 +26,9 @@ _FIRST_FEEDBACK = 256
 # A node solves every pair of classes, so with many classes small parts are nearly all overhead.
 _PART_ROWS_A_CLASS, _SMALLEST_PART, _LARGEST_PART = 64, 1024, 16_384
 _ONE_PASS_TOL = 0.5  # one pass only guides stage 1
+# Support vectors grow faster than this power of the rows. So if the root's fit in `max_rows`, a
+# lower node's fit in its smaller quota; and if not, more would be solved only to be dropped.
+_QUOTA_POWER, _LEAST_QUOTA = 1 / 4, 1 / 8
 
 
 @dataclass(frozen=True)
@@ -45,15 +52,21 @@ class _Stretch:
 
 @dataclass(frozen=True)
 class _Cascade:
+    """A node of `full_span` rows or more may pass on `most_rows`, and a smaller node fewer."""
+
     problem: Problem
     tol: float
     feedback: Block
     most_rows: int
+    full_span: int
     part_size: int
     seed: int
 
-    def support(self, blocks: Sequence[Block]) -> Block:
-        """The support vectors of these rows together, or a random `most_rows` of them."""
+    def quota(self, span: int) -> float:
+        return self.most_rows * min(max(_LEAST_QUOTA, (span / self.full_span) ** _QUOTA_POWER), 1)
+
+    def support(self, blocks: Sequence[Block], quota: float) -> Block:
+        """The support vectors of these rows together, or a random `quota` of them."""
         rows = Block.join(blocks)
         rows = rows.take(np.unique(rows.rows, return_index=True)[1])
         classes, codes = np.unique(rows.y, return_inverse=True)
@@ -61,7 +74,7 @@ class _Cascade:
         pool = solve_pool(problem, Pool.of(replace(rows, y=codes), len(classes)), self.tol)
         kept = pool.block.take(np.flatnonzero(pool.alpha.any(axis=1)))
         counts = np.bincount(kept.y)
-        quotas = np.ceil(counts * min(1, self.most_rows / len(kept))).astype(np.intp)
+        quotas = np.ceil(counts * min(1, quota / len(kept))).astype(np.intp)
         chosen = lowest_per_class(random_keys(self.seed, kept.rows), kept.y, quotas)
         return replace(kept, y=classes[kept.y]).take(np.flatnonzero(chosen))
 
@@ -85,7 +98,7 @@ class _Cascade:
                 closed.append(_Node(span, index, group[0].rows, True))
             else:
                 feedback = [] if group[0].solved else [self.feedback]
-                rows = self.support([*(node.rows for node in group), *feedback])
+                rows = self.support([*(node.rows for node in group), *feedback], self.quota(span))
                 closed.append(_Node(span, index, rows, True))
         return closed
 
@@ -101,8 +114,9 @@ class CascadeSelection(Selector):
     part_size : int, optional
         By default 64 rows for each class, from 1,024 to 16,384.
     max_rows : int, optional
-        A node with more support vectors passes on a random choice of this many. By default twice
-        the default `part_size`, so that the time stays linear in the rows.
+        A node with more support vectors passes on a random choice of this many, so that the time
+        stays linear in the rows. By default twice the default `part_size`. In a single pass, a node
+        over the share p of the rows passes on p^(1/4) of this, and at least an eighth.
     n_passes : int, default=1
         Each further pass solves every part with the last pass's result, until that stops changing.
     C, gamma : float, optional
@@ -139,14 +153,17 @@ class CascadeSelection(Selector):
         given = source.problem
         kernel = replace(given.kernel, gamma=self.gamma or given.kernel.gamma)
         problem = replace(given, kernel=kernel, C=self.C or given.C)
-        tol = problem.tol if self.n_passes > 1 else max(problem.tol, _ONE_PASS_TOL)
+        # Further passes converge only if every node solves closely, and can keep all the feedback.
+        tol, full_span = problem.tol, 1
+        if self.n_passes == 1:
+            tol, full_span = max(tol, _ONE_PASS_TOL), source.n_rows
         sample = source.draw(min(source.size, 4 * _FIRST_FEEDBACK), floor=8)
         usual = min(max(_SMALLEST_PART, _PART_ROWS_A_CLASS * given.n_classes), _LARGEST_PART)
-        part_size = self.part_size or usual
-        cascade = _Cascade(problem, tol, sample, _FIRST_FEEDBACK, part_size, source.seed)
-        kept = cascade.support([sample])
+        most_rows, part_size = self.max_rows or 2 * usual, self.part_size or usual
+        cascade = _Cascade(problem, tol, sample, most_rows, full_span, part_size, source.seed)
+        kept = cascade.support([sample], _FIRST_FEEDBACK)
         for _ in range(self.n_passes):
-            cascade = replace(cascade, feedback=kept, most_rows=self.max_rows or 2 * usual)
+            cascade = replace(cascade, feedback=kept)
             kept = self.run_pass(source, cascade).block
             if np.array_equal(kept.rows, cascade.feedback.rows):
                 break
