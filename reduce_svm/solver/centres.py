@@ -14,7 +14,7 @@ from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import pool_order
-from reduce_svm.solver.reduced import Basis, factorise
+from reduce_svm.solver.reduced import Basis, cholesky
 
 _CANDIDATES = 2.5  # for each centre
 _SUPPORTING = 1.05  # the y f(x) up to which a row counts as a support vector of a loose solve
@@ -45,7 +45,7 @@ def projected_model(first: PairwiseModel, rows: Block, count: int, seed: int) ->
     values = replace(first, precise=True).decisions(centres.X) - first.bias
     return basis.model_at(
         [
-            np.append(cho_solve(factorise(basis.gram(pair), 1e-8), values[own, pair]), bias)
+            np.append(cho_solve(cholesky(basis.gram(pair), 1e-8), values[own, pair]), bias)
             for pair, ((own, _), bias) in enumerate(zip(basis.cells, first.bias, strict=True))
         ]
     )

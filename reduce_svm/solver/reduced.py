@@ -31,25 +31,30 @@ _DAMPING = 0.12
 # A share of the objective, and a number of steps, after which a new curvature is worth its cost.
 _LARGE_GAIN, _MANY_STEPS = 0.05, 3
 _TRUSTED_GAIN = 200  # times the tolerance, for which one curvature may still judge convergence
-_USUAL_LOSS = 10  # a row's mean. Any more is a far target's, and no measure of what can be gained.
+_USUAL_LOSS = 10  # any more is a far target's or a heavy row's, and says nothing of what is to gain
 _TILE_ROWS = 1024
 _FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients' norm
 _HARMLESS_NOISE = 5e-3
 
 
 class Loss(NamedTuple):
-    """Each pair's weighted loss, its gradient in the layout of the model, and the rows' weight."""
+    """Each pair's weighted loss, and its gradient in the layout of the model.
+
+    `usual` is the loss again, with each row's cut off at what an ordinary row might have.
+    """
 
     value: Array
     coef: Array
     bias: Array
-    weight: Array
+    usual: Array
 
     def plus(self, other: "Loss", factor: float = 1.0) -> "Loss":
         return Loss(*(mine + factor * its for mine, its in zip(self, other, strict=True)))
 
 
-def block_loss(model: PairwiseModel, block: Block, nu: float) -> tuple[Loss, Array]:
+def block_loss(
+    model: PairwiseModel, block: Block, nu: float, usual_weight: float
+) -> tuple[Loss, Array]:
     """The block's loss, and a mask (n, k - 1) of where its rows lie in the rounded corner."""
     k, centres = model.n_classes, model.support
     pairs, signs = pair_table(k)
@@ -57,11 +62,8 @@ def block_loss(model: PairwiseModel, block: Block, nu: float) -> tuple[Loss, Arr
     slope = np.clip(shortfall / (2 * SMOOTHING), 0, 1)
     pulls = slope * block.weight[:, None]
     values = pulls * (shortfall - SMOOTHING * slope)
-    n, weight = len(model.bias), block.weight.sum()
-    loss = Loss(np.zeros(n), np.zeros(model.coef.shape), np.zeros(n), np.full(n, weight))
-
-    loss.bias[:] = nu * weight
-    loss.value[:] = loss.bias * model.bias
+    push = np.full(len(model.bias), nu * block.weight.sum())
+    loss = Loss(push * model.bias, np.zeros(model.coef.shape), push, np.zeros(len(push)))
 
     targets = model.embedded_support
     pulling = pulls.any(axis=1)
@@ -69,6 +71,7 @@ def block_loss(model: PairwiseModel, block: Block, nu: float) -> tuple[Loss, Arr
         rows = np.flatnonzero(pulling & (block.y == code))
         forces = -pulls[rows] * signs[code]
         loss.value[pairs[code]] += values[rows].sum(axis=0)
+        loss.usual[pairs[code]] += np.minimum(values[rows], _USUAL_LOSS * usual_weight).sum(axis=0)
         loss.bias[pairs[code]] += forces.sum(axis=0)
         sources = targets.space.embed(take_rows(block.X, rows))
         sums = kernel_sums(targets, sources, SharedWeights(forces))
@@ -81,7 +84,7 @@ def block_loss(model: PairwiseModel, block: Block, nu: float) -> tuple[Loss, Arr
 
 
 class Basis:
-    """The centres, sorted by class, and each pair's share of them."""
+    """The centres, sorted by class. A pair's `cells` index its coefficients among the model's."""
 
     def __init__(self, model: PairwiseModel) -> None:
         self.model = model
@@ -137,7 +140,7 @@ def curvatures(model: PairwiseModel, pairs: Array, band: Block, member: Array) -
     return [basis.curvature(pair, band, member) for pair in pairs]
 
 
-def factorise(matrix: Array, ridge: float = 1e-13) -> tuple[Array, bool]:
+def cholesky(matrix: Array, ridge: float = 1e-13) -> tuple[Array, bool]:
     """A Cholesky factor, with a relative ridge that is raised if rounding makes it necessary."""
     diagonal = matrix.diagonal().copy()
     while ridge < 1:
@@ -181,13 +184,14 @@ class PairDescent:
         """The rows changed, so the objective did."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
 
-    def observe(self, loss: float, loss_gradient: Array, weight: float, cheap: bool) -> bool:
+    def observe(self, loss: float, loss_gradient: Array, usual_loss: float, cheap: bool) -> bool:
         """Move to the trial point if it is better, and say so; or else shorten the step.
 
-        `cheap` is said of a new curvature.
+        `cheap` says that a new curvature would cost little.
         """
         pull = np.append(self.gram @ self.trial[:-1], 0)
-        objective = pull @ self.trial / 2 + self.C * loss
+        penalty = pull @ self.trial / 2
+        objective = penalty + self.C * loss
         gradient, step = pull + self.C * loss_gradient, self.trial - self.point
         if np.isfinite(self.objective):
             slope, change = self.gradient @ step, gradient - self.gradient
@@ -204,7 +208,7 @@ class PairDescent:
             if change @ step > 0:
                 self.history = [*self.history, (step, change)][-_MEMORY:]
         self.point, self.objective, self.gradient = self.trial, objective, gradient
-        self.size = min(abs(objective), _USUAL_LOSS * self.C * weight)
+        self.size = min(abs(objective), penalty + self.C * usual_loss)
         return True
 
     def set_curvature(self, curvature: Array, unsampled: float) -> None:
@@ -213,7 +217,7 @@ class PairDescent:
         # Directions that the sample missed would be overshot; a little of a row's worth damps them.
         curvature[:-1, :-1] += (1 + _DAMPING * self.C * unsampled) * self.gram
         curvature[-1, -1] += 1e-3 * self.C  # with no row in the corner, the bias has none
-        self.factor, self.history, self.gained = factorise(curvature), [], 0.0
+        self.factor, self.history, self.gained = cholesky(curvature), [], 0.0
 
     def propose(self, tol: float) -> None:
         """The next trial, or `done` if it promises less than the share `tol` of the objective.
@@ -227,7 +231,12 @@ class PairDescent:
         direction = cho_solve(self.factor, direction, check_finite=False)
         for (step, change), share in zip(self.history, reversed(shares), strict=True):
             direction = direction + (share - change @ direction / (step @ change)) * step
-        self.done = -(self.gradient @ direction) / 2 <= tol * self.size
+        promise = -(self.gradient @ direction) / 2
+        self.done = promise <= tol * self.size
         if self.done and self.gained > _TRUSTED_GAIN * tol:
             self.factor = None
-        self.trial, self.full_step = self.point if self.done else self.point + direction, True
+        # A heavy row beyond the corner pulls hard and adds no curvature. That can promise more than
+        # the whole objective, and throw the step far off.
+        self.full_step = not 0 < self.objective < promise
+        length = 1 if self.full_step else self.objective / promise
+        self.trial = self.point if self.done else self.point + length * direction

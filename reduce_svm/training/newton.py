@@ -14,21 +14,24 @@ from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.reduced import Basis, Loss, PairDescent, block_loss, curvatures
 from reduce_svm.training.memory import BAND_ROWS_A_CENTRE, MOST_CURVATURE_TASKS
+from reduce_svm.training.weighting import Weighting
 
 _MOST_BAND_ROWS = 100  # for each centre
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The loss, and a sample of the rows in its rounded corner."""
+    """The loss, a sample of the rows in its rounded corner, and the largest weight as given."""
 
     loss: Loss
     band: Found
+    heaviest: float
 
     @classmethod
     def join(cls, parts: Sequence["Evaluation"], limit: int) -> "Evaluation":
         band = Found.join([part.band for part in parts], limit)
-        return cls(reduce(Loss.plus, (part.loss for part in parts)), band)
+        loss = reduce(Loss.plus, (part.loss for part in parts))
+        return cls(loss, band, max(part.heaviest for part in parts))
 
 
 def _importance(rarity: Array, block: Block) -> Array:
@@ -37,11 +40,13 @@ def _importance(rarity: Array, block: Block) -> Array:
 
 
 def _evaluate(
-    model: PairwiseModel, nu: float, rarity: Array, seed: int, block: Block
+    model: PairwiseModel, nu: float, weighting: Weighting, rarity: Array, seed: int, block: Block
 ) -> Evaluation:
-    loss, member = block_loss(model, block, nu)
+    if (heaviest := float(block.weight.max())) > weighting.dominant:
+        model, block = replace(model, precise=True), weighting.applied(block)
+    loss, member = block_loss(model, block, nu, weighting.usual)
     rank = random_keys(seed, block.rows) / _importance(rarity, block)
-    return Evaluation(loss, Found.among(block, member, rank))
+    return Evaluation(loss, Found.among(block, member, rank), heaviest)
 
 
 class Newton:
@@ -51,6 +56,7 @@ class Newton:
         self._band_room = band_bytes * len(start.support) / start.support.nbytes
         self._engine, self._basis = source.engine, Basis(start)
         self._rarity, self._seed = np.maximum(source.counts, 1) ** -0.5, source.seed + 1
+        self._weighting = Weighting.of(source, start.support)
         self._descents = []
         for pair in range(len(start.bias)):
             point = self._basis.vector(pair, start.coef, start.bias)
@@ -67,8 +73,12 @@ class Newton:
         # A curvature that costs about one pass saves several.
         rows = min(0.5 * source.n_rows * cost / m, _MOST_BAND_ROWS * m, self._band_room)
         join = partial(Evaluation.join, limit=int(max(rows, BAND_ROWS_A_CENTRE * m)))
-        each = partial(_evaluate, model, source.problem.nu, self._rarity, self._seed)
-        return source.fold("budget", partial(in_chunks, each, join, model.n_classes), join)
+        weighting = self._weighting
+        each = partial(_evaluate, model, source.problem.nu, weighting, self._rarity, self._seed)
+        evaluation = source.fold("budget", partial(in_chunks, each, join, model.n_classes), join)
+        # Only the first pass over some rows can find a heavier one, so no descent sees a change.
+        self._weighting = weighting.allowing(evaluation.heaviest)
+        return evaluation if self._weighting == weighting else self.evaluate(source, model)
 
     def forget_curvature(self) -> None:
         for descent in self._descents:
@@ -86,24 +96,29 @@ class Newton:
             descent.restart()
         for _ in range(most_passes):
             model = self._basis.model_at([descent.trial for descent in self._descents])
-            evaluation = evaluate(model)
-            loss, moved, cheap = evaluation.loss, [], evaluation.band.cut == np.inf
-            for pair, descent in enumerate(self._descents):
-                gradient = self._basis.vector(pair, loss.coef, loss.bias)
-                seen = (loss.value[pair], gradient, loss.weight[pair], cheap)
-                if not descent.done and descent.observe(*seen):
-                    moved.append(pair)
-            for pair in moved:
-                if self._descents[pair].factor is not None:
-                    self._descents[pair].propose(tol)
-            if stale := [pair for pair in moved if self._descents[pair].factor is None]:
-                self._renew_curvature(model, stale, evaluation.band)
-            for pair in stale:
-                self._descents[pair].propose(tol)
+            self._step(model, evaluate(model), tol)
             after_pass()
             if all(descent.done for descent in self._descents):
                 return True
         return False
+
+    def _step(self, model: PairwiseModel, evaluation: Evaluation, tol: float) -> None:
+        """Show each descent how its trial did. Those that move there propose another."""
+        loss, cheap, stale = evaluation.loss, evaluation.band.cut == np.inf, []
+        for pair, descent in enumerate(self._descents):
+            gradient = self._basis.vector(pair, loss.coef, loss.bias)
+            if descent.done or not descent.observe(
+                loss.value[pair], gradient, loss.usual[pair], cheap
+            ):
+                continue
+            if descent.factor is not None:
+                descent.propose(tol)  # which may drop the factor
+            if descent.factor is None:
+                stale.append(pair)
+        if stale:
+            self._renew_curvature(model, stale, evaluation.band)
+        for pair in stale:
+            self._descents[pair].propose(tol)
 
     def _renew_curvature(self, model: PairwiseModel, pairs: list[int], band: Found) -> None:
         # Each sampled row stands for the inverse of its chance to be drawn.

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 import reduce_svm as rs
 from reduce_svm.training import sizes
 from tests import oracles
-from tests.samples import blobs, checkerboard, sparse_rows
+from tests.samples import blobs, checkerboard, sparse_rows, waves
 
 
 def budget(**parameters):
@@ -108,6 +108,30 @@ def test_weights_reach_every_pair(classes):
     model = budget(class_weight={0: 3}).fit(X, y, weight)
     assert_optimal(model, X, y, weight)
     assert weight[model.support_].all()
+
+
+@pytest.mark.parametrize("heavy", [[1e30], [1e9] * 10, 10.0 ** np.arange(3, 13)], ids=len)
+@pytest.mark.parametrize("kind", [rs.TwoStageSVC, rs.TwoStageSVR])
+def test_enormous_weights_pin_their_rows_and_leave_the_rest_fitted(kind, heavy):
+    X, y = waves(2000) if kind is rs.TwoStageSVR else blobs(2000, spread=1.5)
+    weight, model = np.ones(len(y)), kind(finish="budget", max_support=60)
+    weight[: len(heavy)] = heavy
+    moderate = model.fit(X, y, np.minimum(weight, 1000)).score(X, y)
+    assert model.fit(X, y, weight).score(X, y) > moderate - 0.01
+    assert_allclose(model.predict(X[: len(heavy)]), y[: len(heavy)], atol=0.02)
+
+
+def test_the_heavier_of_enormous_weights_still_wins():
+    X, y = blobs(2000)
+    X[:3], y[:3], weight = X[0], [0, 0, 1], np.ones(len(y))
+    for label, weight[:3] in enumerate([(1e9, 1e9, 1.5e9), (1e9, 1e9, 3e9)]):
+        assert budget().fit(X, y, weight).predict(X[:1]) == label
+
+
+def test_a_small_C_leaves_large_weights_their_effect():
+    X, y = blobs(2000)
+    weight = np.where(np.arange(len(y)) < 10, 1e9, 1)
+    assert_optimal(budget(C=1e-9).fit(X, y, weight), X, y, weight)
 
 
 def test_arrays_files_and_a_cluster_give_the_same_model(tmp_path, idle_client):
