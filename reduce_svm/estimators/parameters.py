@@ -15,7 +15,7 @@ from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector, seed_of
 from reduce_svm.training.settings import KernelChoice, Settings
-from reduce_svm.training.tasks import Classification
+from reduce_svm.training.tasks import Task
 
 
 def refuse(name: str, value: Any, wanted: str) -> ValueError:
@@ -100,7 +100,7 @@ def kernel_of(estimator: Any, given: bool = False) -> KernelChoice:
     )
 
 
-def settings_of(estimator: Any, task: Classification, given: bool = False) -> Settings:
+def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
     e = estimator
     selector = _selector(e.selector)
     random_state = selector.random_state if e.random_state is None else e.random_state
@@ -126,7 +126,7 @@ def settings_of(estimator: Any, task: Classification, given: bool = False) -> Se
         or (e.selector, e.recovery, e.max_time) != (None,) * 3,
         task=task,
     )
-    if given or type(task) is not Classification:
+    if given or not task.has_classes:
         # The others need the rows' features, and look for the border between classes.
         if type(selector) is not RandomSelection:
             raise refuse("selector", e.selector, "a RandomSelection for this kind of model")

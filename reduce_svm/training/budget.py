@@ -9,69 +9,24 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.passes import NoRowsError, added
-from reduce_svm.dataset.survey import lowest_per_class
+from reduce_svm.dataset.passes import NoRowsError
 from reduce_svm.selection.recovery import FirstStage
-from reduce_svm.selection.source import CLASS_FLOOR, Source
+from reduce_svm.selection.source import Source
 from reduce_svm.solver.centres import projected_model
 from reduce_svm.solver.model import PairwiseModel
+from reduce_svm.training.held_out import HeldOut, centre_candidates
 from reduce_svm.training.newton import Evaluation, Newton
 from reduce_svm.training.run import Outcome, Run
-from reduce_svm.training.tasks import Merit
 
-_GROWTH, _FEWEST_ROWS = 4, 8
+_GROWTH = 4
 # As shares of the objective. The last is half of 1e-4, so that any two runs agree within that.
 _SAMPLE_TOL, FINAL_TOL = 1e-3, 5e-5
 _STRIDE, _FEWEST_PIECES, _STRIDE_TOL = 8, 6, 1e-4
 _MOST_PASSES = 60
 
 
-class HeldOut:
-    """Splits the survey's sample into rows to learn from, and rows that judge the models."""
-
-    def __init__(
-        self, source: Source, first: FirstStage, keys_of_unseen: tuple[float, float], merit: Merit
-    ) -> None:
-        sample, (low, high) = source.sample, keys_of_unseen
-        keys = random_keys(source.seed, sample.rows)
-        seen = np.concatenate([first.selection.block.rows, centre_candidates(source).rows])
-        unseen = (low <= keys) & (keys < high) & ~np.isin(sample.rows, seen)
-        # Every prefix is a uniform sample, but for a few rows of each class, however rare.
-        ranks = keys - lowest_per_class(keys, sample.y, np.full(len(source.counts), _FEWEST_ROWS))
-        self.training = np.flatnonzero(~unseen)[np.argsort(ranks[~unseen])]
-        self.unseen = source.part(sample.take(np.flatnonzero(unseen))) if unseen.any() else None
-        self.drop_unseen = partial(_outside_keys, source.seed, low, high)
-        self._total, self._merit = sample.weight[unseen].sum(), merit
-        self._scores: dict[str, float] = {"rows": len(np.unique(sample.rows[unseen]))}
-
-    def score(self, name: str, model: PairwiseModel) -> float:
-        if self.unseen is None:
-            return 0.0
-        total = self.unseen.fold("score", partial(_total_merit, self._merit, model), added)
-        self._scores[name] = float(total / self._total)
-        return self._scores[name]
-
-    @property
-    def scores(self) -> dict[str, float] | None:
-        return None if self.unseen is None else dict(self._scores)
-
-
-def _outside_keys(seed: int, low: float, high: float, block: Block) -> Block:
-    keys = random_keys(seed, block.rows)
-    return block.take(np.flatnonzero((keys < low) | (keys >= high)))
-
-
-def _total_merit(merit: Merit, model: PairwiseModel, block: Block) -> float:
-    return float(block.weight @ merit(model, block))
-
-
 def _heavier(factor: float, block: Block) -> Block:
     return replace(block, weight=factor * block.weight)
-
-
-def centre_candidates(source: Source) -> Block:
-    return source.draw(source.size, CLASS_FLOOR)
 
 
 class BudgetFit:
@@ -99,6 +54,7 @@ class BudgetFit:
                 start = run.engine.call("centres", projected_model, *arguments)
                 counts.n_support = len(start.support)
         self._newton = Newton(source, start, run.memory.sample_bytes / 2)
+        self._converged = False
         self._last: tuple[PairwiseModel, Evaluation] | None = None
         self._offer()
 
@@ -160,10 +116,12 @@ class BudgetFit:
         tol: float,
         after_pass: Callable[[], None] = lambda: None,
     ) -> bool:
+        """On other rows than the last time."""
         self._newton.forget_curvature()
         return self._newton.minimise(evaluate, tol, _MOST_PASSES, after_pass)
 
     def _evaluate_all(self, model: PairwiseModel) -> Evaluation:
+        """The last pass is kept: adding the held-out rows starts at the point where it was."""
         last = self._last
         if last is None or not (
             np.array_equal(last[0].coef, model.coef) and np.array_equal(last[0].bias, model.bias)

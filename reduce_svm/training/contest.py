@@ -5,7 +5,8 @@ import numpy as np
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 from reduce_svm.solver.pool import Pool
-from reduce_svm.training.budget import BudgetFit, HeldOut
+from reduce_svm.training.budget import BudgetFit
+from reduce_svm.training.held_out import HeldOut
 from reduce_svm.training.prepare import Prepared
 from reduce_svm.training.run import Outcome, Run
 from reduce_svm.training.sizes import DEFAULT_CENTRES, Projection
@@ -19,11 +20,13 @@ def centre_count(run: Run, source: Source) -> int:
         raise ValueError('finish="budget" needs a positive definite kernel, and this one is not.')
     if asked is not None and asked < k:
         raise ValueError(f"max_support is {asked}, but each of the {k} classes needs a centre.")
-    shape = source.sample.nbytes / len(source.sample), k
-    count = asked or max(run.memory.affordable_centres(DEFAULT_CENTRES, *shape), _FEWEST_CENTRES, k)
-    count = min(count, source.n_rows)
+    row_bytes = source.sample.nbytes / len(source.sample)
+    affordable = run.memory.affordable_centres(DEFAULT_CENTRES, row_bytes, k)
+    count = min(asked or max(affordable, _FEWEST_CENTRES, k), source.n_rows)
     what = f"A budget model on {count:,} centres"
-    run.memory.require_solver(run.memory.budget_bytes(count, *shape), what, "lower max_support")
+    run.memory.require_solver(
+        run.memory.budget_bytes(count, row_bytes, k), what, "lower max_support"
+    )
     return count
 
 
@@ -39,7 +42,7 @@ def finish_on_budget(
     held_out = HeldOut(source, first, prepared.sizes.keys_of_unseen, prepared.statement.merit)
     projection = None if source.problem.total else projection  # no score says which is better
     baseline = held_out.score("stage 1", first.model)
-    to_beat = baseline if projection else 0.0
+    to_beat = baseline if projection else -np.inf
     fit = BudgetFit(run, source, first, held_out, max_support, to_beat)
     fit.fit_samples()
     fit.fit_strides()
@@ -48,12 +51,7 @@ def finish_on_budget(
 
     # The boundary is too intricate for so few centres, so more rows serve an exact SVM better.
     del fit
-    size = min(len(held_out.training), projection.capacity)
-    while size > source.size and not projection.affords(size):
-        size //= 2
-    rows = source.sample.take(held_out.training[:size])
-    pool = Pool.of(source.draw(0, CLASS_FLOOR), len(source.counts))
-    pool = pool.with_rows(rows, np.ones((size, len(source.counts) - 1), bool))
+    pool = _largest_affordable(source, held_out, projection)
     model = run.solve("sample", source.problem, pool, source.problem.tol).model(source.problem)
     size = len(np.unique(pool.block.rows))
     if held_out.score("sample", model) < baseline:
@@ -64,3 +62,11 @@ def finish_on_budget(
         'finish="exact" asks for it.'
     )
     return Outcome(model, "sample", note=note, held_out=held_out.scores)
+
+
+def _largest_affordable(source: Source, held_out: HeldOut, projection: Projection) -> Pool:
+    size, k = min(len(held_out.training), projection.capacity), len(source.counts)
+    while size > source.size and not projection.affords(size):
+        size //= 2
+    rows = source.sample.take(held_out.training[:size])
+    return Pool.of(source.draw(0, CLASS_FLOOR), k).with_rows(rows, np.ones((size, k - 1), bool))

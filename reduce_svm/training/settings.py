@@ -9,7 +9,7 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.selection.source import resolve_gamma
-from reduce_svm.training.tasks import Classification
+from reduce_svm.training.tasks import Classification, Task
 
 _CLASSIFICATION = Classification()
 
@@ -52,7 +52,7 @@ class Settings:
     calibrate: bool = False
     staged: bool = True
     solver: str = "smo"
-    task: Classification = _CLASSIFICATION
+    task: Task = _CLASSIFICATION
 
     def resolved_kernel(self, found: Survey) -> Kernel:
         if isinstance(self.kernel, Given):

@@ -6,10 +6,11 @@ that the stages' bands and tolerances suit them as they suit a classifier.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -30,7 +31,7 @@ _PILOT_ROWS, _PILOT_TOL = 768, 0.02
 # checkpoint is resumed in the same unit.
 _PILOT_BOUND = 1000
 _FINEST_UNIT = 2.0**-10  # of the targets' spread
-
+_FARTHEST_ERROR = 32  # spreads. Any farther target is an outlier, and counts as this far.
 
 Merit = Callable[[PairwiseModel, Block], Array]
 
@@ -62,13 +63,26 @@ class Statement:
         return replace(model, support=support, coef=coef, bias=bias)
 
 
-@dataclass(frozen=True)
-class Classification:
+class Task(ABC):
+    """A kind of model, with its own parameters. Its `repr` is part of a checkpoint's name."""
+
     copies: ClassVar[int] = 1  # of each source row in the problem
+    has_classes: ClassVar[bool] = False  # whose border a selector could look for
 
     def rows(self, data: Dataset) -> Dataset:
         """What the survey is to see."""
         return data
+
+    @abstractmethod
+    def state(
+        self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
+    ) -> Statement:
+        """The rows as the stages take them, and `problem` made to suit them."""
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    has_classes: ClassVar[bool] = True
 
     def state(
         self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
@@ -78,7 +92,7 @@ class Classification:
 
 
 @dataclass(frozen=True)
-class Regression(Classification):
+class Regression(Task):
     """Each row stands twice: for the lower edge of its tube, and for the upper."""
 
     epsilon: float
@@ -90,22 +104,24 @@ class Regression(Classification):
     def state(
         self, data: Dataset, found: Survey, class_weight: Any, problem: Problem, seed: int
     ) -> Statement:
-        data, (seen, unseen) = _weighted(data, found), _pilot_rows(found.sample, seed)
-        spread = _spread(found.sample.target)
-        stiffness = max(Gram.of(problem.kernel, seen.X).ceiling * seen.weight.mean(), 1e-100)
-        eased = replace(problem, C=min(problem.C, _PILOT_BOUND * spread / stiffness))
-        pilot = _pilot(_in_units(eased, spread), _edges(self.epsilon, spread, seen))
-        errors = np.abs(unseen.target / spread - pilot.decisions(unseen.X)[:, 0])
-        unit = spread * _power_of_two(max(float(np.median(errors)), _FINEST_UNIT))
-
+        data, spread = _weighted(data, found), _spread(found.sample.target)
+        unit = self._unit(found.sample, spread, problem, seed)
         edges = partial(_edges, self.epsilon, unit)
         row_bytes = max(data.row_bytes, 2 * found.sample.nbytes // len(found.sample))
         data = replace(data.map(edges), row_bytes=2 * row_bytes)
         counts = np.repeat(found.weighted_counts, 2)
         classes = Classes(np.arange(2), np.ones(2), counts, data, edges(found.sample))
-        variance = float((found.sample.target / unit).var()) or 1.0
-        merit = partial(_explained, self.epsilon / unit, variance)
-        return Statement(classes, _in_units(problem, unit), unit, merit, "R squared")
+        merit = _Explained.of(found.sample.target / unit, self.epsilon / unit, spread / unit)
+        return Statement(classes, _in_units(problem, unit), unit, merit, "Deviation explained")
+
+    def _unit(self, sample: Block, spread: float, problem: Problem, seed: int) -> float:
+        """A small model's typical error."""
+        seen, unseen = _pilot_rows(sample, seed)
+        stiffness = max(Gram.of(problem.kernel, seen.X).ceiling * seen.weight.mean(), 1e-100)
+        eased = replace(problem, C=min(problem.C, _PILOT_BOUND * spread / stiffness))
+        pilot = _pilot(_in_units(eased, spread), _edges(self.epsilon, spread, seen))
+        errors = np.abs(unseen.target / spread - pilot.decisions(unseen.X)[:, 0])
+        return spread * _power_of_two(max(float(np.median(errors)), _FINEST_UNIT))
 
 
 def _spread(targets: Array) -> float:
@@ -122,12 +138,27 @@ def _edges(epsilon: float, unit: float, block: Block) -> Block:
     return replace(both, y=codes, target=(both.target + epsilon * (2 * codes - 1)) / unit)
 
 
-def _explained(epsilon: float, variance: float, model: PairwiseModel, block: Block) -> Array:
-    return 1 - (model.margins(block)[:, 0] - 1 - epsilon) ** 2 / variance
+@dataclass(frozen=True)
+class _Explained:
+    """Like R squared, but of absolute errors: squares would let a few outliers choose the model."""
+
+    epsilon: float
+    farthest: float
+    deviation: float  # the mean error of the median
+
+    @classmethod
+    def of(cls, targets: Array, epsilon: float, spread: float) -> Self:
+        farthest = _FARTHEST_ERROR * spread
+        deviation = np.minimum(np.abs(targets - np.median(targets)), farthest).mean()
+        return cls(epsilon, farthest, float(deviation) or 1.0)
+
+    def __call__(self, model: PairwiseModel, block: Block) -> Array:
+        errors = np.abs(model.margins(block)[:, 0] - 1 - self.epsilon)
+        return 1 - np.minimum(errors, self.farthest) / self.deviation
 
 
 @dataclass(frozen=True)
-class Novelty(Classification):
+class Novelty(Task):
     """All rows are in class 0, and their multipliers add up to the share `nu` of their bounds."""
 
     nu: float

@@ -113,7 +113,7 @@ def test_the_other_finishes_come_close(finish):
     assert np.mean(detector.predict(X_test) == exact.predict(X_test)) > 0.97
     if finish == "budget":
         assert max(*regressor.n_support_, *detector.n_support_) <= 200
-        assert "R squared on" in repr(regressor.report_)
+        assert "Deviation explained on" in repr(regressor.report_)
 
 
 @pytest.mark.parametrize("sentinel", [-9999, 1e9])
@@ -122,6 +122,19 @@ def test_a_few_far_targets_leave_a_budget_model_as_it_is(sentinel):
     spoilt = np.where(np.arange(len(y)) % 100, y, sentinel)
     clean, model = (rs.TwoStageSVR(finish="budget", max_support=60).fit(X, t) for t in (y, spoilt))
     assert model.score(X, y) > clean.score(X, y) - 0.02  # the centres differ
+
+
+@pytest.mark.parametrize("outlier", ["target", "weight"])
+def test_outliers_among_the_unseen_rows_do_not_sway_the_contest(outlier):
+    X, y = waves(6000)
+    model = rs.TwoStageSVR(finish="budget", max_support=5)
+    clean, few = model.fit(X, y).report_.held_out, np.arange(len(y)) % 100 == 0
+    if outlier == "target":
+        scores = model.fit(X, np.where(few, -1e9, y)).report_.held_out
+    else:
+        scores = model.fit(X, y + 3 * few, np.where(few, 1e3, 1)).report_.held_out
+    assert clean["stage 1"] > clean["budget"] + 0.2
+    assert scores["stage 1"] > max(scores["budget"] + 0.1, 0.3)
 
 
 def test_auto_counts_both_copies_of_a_row_against_the_memory(monkeypatch):
