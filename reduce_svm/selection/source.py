@@ -49,6 +49,10 @@ class Source:
         The rows of lowest random key, overall and in each class. Take from it with `draw`.
     size : int
         How many representatives suit this set, for a selector that was given no number.
+    stride : int
+        A pass reads every `stride`-th piece.
+    second_sample : Block or None
+        Drawn apart from `sample`, where the model is to be calibrated.
     """
 
     engine: Engine
@@ -60,6 +64,7 @@ class Source:
     size: int
     on_pass: Callable[[], None] = lambda: None
     stride: int = 1
+    second_sample: Block | None = None
 
     @property
     def n_rows(self) -> int:

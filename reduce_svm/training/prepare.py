@@ -12,6 +12,7 @@ from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.runtime.threads import allow, allowed_threads, resolve_jobs, stop_signal
 from reduce_svm.selection.source import CLASS_FLOOR, Source, resolve_gamma
 from reduce_svm.solver.pool import Problem
+from reduce_svm.training.calibrate import second_sample
 from reduce_svm.training.run import Run
 from reduce_svm.training.sizes import Sizes, plan_sizes
 from reduce_svm.training.tasks import Statement
@@ -38,14 +39,24 @@ def prepare(run: Run, data: Dataset) -> Prepared:
     with allow(min(allowed_threads(), resolve_jobs(settings.n_jobs)), stop_signal()):
         statement = settings.task.state(data, found, settings.class_weight, problem, seed)
     classes = statement.classes
-    rows = (classes.data, statement.problem, classes.counts, classes.sample)
-    source = Source(run.engine, *rows, seed, sizes.representatives, run.count_pass)
+    source = Source(
+        engine=run.engine,
+        data=classes.data,
+        problem=statement.problem,
+        counts=classes.counts,
+        sample=classes.sample,
+        seed=seed,
+        size=sizes.representatives,
+        on_pass=run.count_pass,
+    )
     if (n_weighted := source.n_rows // settings.task.copies) < _ENOUGH_WEIGHTED * n_rows:
         # The sample is a share of the rows, and that share was set as if all had a weight.
         sizes = plan_sizes(run, data, n_weighted)
         source = replace(source, size=sizes.representatives)
         if len(source.sample) < source.n_rows:
             source = replace(source, sample=_survey(run, source.data, seed, sizes).sample)
+    if settings.calibrate:
+        source = replace(source, second_sample=second_sample(run, source))
     return Prepared(source, sizes, statement)
 
 
@@ -57,5 +68,6 @@ def scale_gamma(data: Dataset) -> float:
 
 
 def _survey(run: Run, data: Dataset, seed: int, sizes: Sizes) -> Survey:
-    room = run.memory.sample_bytes, run.memory.sample_pair_bytes
-    return run.survey(data, SamplePlan(seed, sizes.keys_of_unseen[1], CLASS_FLOOR, *room))
+    share, memory = sizes.keys_of_unseen[1], run.memory
+    plan = SamplePlan(seed, share, CLASS_FLOOR, memory.sample_bytes, memory.sample_pair_bytes)
+    return run.survey(data, plan)

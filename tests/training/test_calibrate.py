@@ -8,6 +8,8 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 import reduce_svm as rs
+from reduce_svm.events import StageStarted, listening
+from reduce_svm.runtime.threads import Stopped
 from tests import oracles
 from tests.samples import blobs, sparse_rows
 
@@ -140,6 +142,33 @@ def test_a_fit_that_runs_out_of_time_is_calibrated(selector):
     with pytest.warns(ConvergenceWarning):
         model.fit(*gaussians(6_000, [0.7, 0.3]))
     assert_true_to(model, [0.7, 0.3], within=0.05)
+
+
+@pytest.mark.parametrize("finish", ["exact", "budget"])
+def test_no_pass_or_side_fit_outlasts_max_time(monkeypatch, finish):
+    monkeypatch.setattr("reduce_svm.training.calibrate._LEAST_GRACE", 0)
+    model = calibrated(gamma=0.05, max_time=1e-6, finish=finish, max_support=30)
+    with pytest.warns(ConvergenceWarning) as caught:
+        model.fit(*gaussians(6_000, [0.7, 0.3]))
+    assert "too confident" in str(caught[0].message) and caught[0].filename == __file__
+    assert "side fit" not in [stage.name for stage in model.report_.stages]
+    assert_true_to(model, [0.7, 0.3], within=0.05)
+
+
+@pytest.mark.parametrize("finish", ["exact", "budget"])
+def test_one_finished_fold_stands_for_the_rest(finish):
+    rng, started = np.random.default_rng(0), []
+    X, y = rng.normal(size=(300, 10)), rng.random(300) < 0.3
+
+    def stop_the_second(event):
+        started.append(event == StageStarted("side fit"))
+        if started[-1] and sum(started) == 2:
+            raise Stopped
+
+    with listening(stop_the_second):
+        model = calibrated(C=100, finish=finish).fit(X, y)
+    assert sum(started) == 2
+    assert np.abs(model.predict_proba(rng.normal(size=(500, 10)))[:, 1] - y.mean()).mean() < 0.15
 
 
 def test_the_checkpoint_is_that_of_the_plain_fit(tmp_path):
