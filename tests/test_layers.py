@@ -10,6 +10,7 @@ ROOT = Path(reduce_svm.__file__).parent
 LAYERS = [
     "imports",
     "arrays",
+    "checks",
     "events",
     "archive",
     "stored",

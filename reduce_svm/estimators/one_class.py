@@ -7,11 +7,14 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import (
+    check_share,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.targets import without_labels
 from reduce_svm.estimators.base import BlockFunction
-from reduce_svm.estimators.parameters import check_real, refuse, settings_of
+from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.two_stage import TwoStageEstimator
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
@@ -85,10 +88,7 @@ class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
         self.verbose = verbose
 
     def settings(self) -> Settings:
-        wanted = "a number above 0 and below 1"
-        if check_real("nu", self.nu, wanted) >= 1:
-            raise refuse("nu", self.nu, wanted)
-        return settings_of(self, Novelty(float(self.nu)))
+        return settings_of(self, Novelty(check_share("nu", self.nu, may_be_all=False)))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on an array, sparse matrix, table, Dask collection or `Dataset`. Ignores labels."""

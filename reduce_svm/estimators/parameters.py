@@ -2,48 +2,34 @@
 
 import math
 import os
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
-import numpy as np
 from dask.utils import parse_bytes
 
+from reduce_svm.checks import (
+    check_choice,
+    check_not_negative,
+    check_optional,
+    check_real,
+    check_whole,
+    refuse,
+    seed_of,
+)
 from reduce_svm.kernels.kernel import KERNEL_NAMES
 from reduce_svm.selection.chain import Chain
 from reduce_svm.selection.margin_recovery import MarginRecovery
 from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.recovery import Recovery
-from reduce_svm.selection.selector import Selector, seed_of
+from reduce_svm.selection.selector import Selector
 from reduce_svm.training.settings import KernelChoice, Settings
 from reduce_svm.training.tasks import Task
-
-
-def refuse(name: str, value: Any, wanted: str) -> ValueError:
-    return ValueError(f"The {name!r} parameter must be {wanted}. Got {value!r} instead.")
-
-
-def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    if not (isinstance(value, str | bool | np.bool_) and value in choices):
-        raise refuse(name, value, f"one of {', '.join(map(repr, choices))}")
-    return value
-
-
-def check_real(name: str, value: Any, wanted: str = "a positive number", above: float = 0) -> float:
-    if not (isinstance(value, Real) and above < float(value) < math.inf):
-        raise refuse(name, value, wanted)
-    return float(value)
-
-
-def check_whole(name: str, value: Any, least: int) -> int:
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise refuse(name, value, f"a whole number from {least}")
-    return int(value)
 
 
 def check_gamma(value: Any) -> float | str:
     if isinstance(value, str) and value in ("scale", "auto"):
         return value
-    return check_real("gamma", value, "'scale', 'auto' or a number from 0", above=-math.ulp(0))
+    return check_not_negative("gamma", value, "'scale', 'auto' or a number from 0")
 
 
 def check_memory_limit(value: Any) -> int | None:
@@ -101,9 +87,11 @@ def kernel_of(estimator: Any, given: bool = False) -> KernelChoice:
 
 
 def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
+    """With `given`, the kernel is the user's function or matrix."""
     e = estimator
     selector = _selector(e.selector)
     random_state = selector.random_state if e.random_state is None else e.random_state
+    names_stages = any(value is not None for value in (e.selector, e.recovery, e.max_time))
     settings = Settings(
         C=check_real("C", e.C, "a positive, finite number"),
         **kernel_of(e, given)._asdict(),
@@ -112,18 +100,17 @@ def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
         selector=selector,
         recovery=_part("recovery", e.recovery, Recovery, MarginRecovery()),
         finish=check_choice("finish", e.finish, ("auto", "exact", "budget", "none")),
-        max_support=None if e.max_support is None else check_whole("max_support", e.max_support, 2),
+        max_support=check_optional(check_whole, "max_support", e.max_support, 2),
         memory_limit=check_memory_limit(e.memory_limit),
-        max_time=None if e.max_time is None else check_real("max_time", e.max_time),
-        checkpoint=None if e.checkpoint is None else _path("checkpoint", e.checkpoint),
+        max_time=check_optional(check_real, "max_time", e.max_time),
+        checkpoint=check_optional(_path, "checkpoint", e.checkpoint),
         seed=seed_of(random_state),
         seed_was_drawn=not isinstance(random_state, Integral | None),
         n_jobs=check_jobs(e.n_jobs),
         device=check_device(e.device),
         calibrate=bool(check_choice("calibrate", e.calibrate, (False, True))),
         solver=check_choice("solver", e.solver, ("smo", "isda")),
-        staged=e.finish in ("budget", "none")
-        or (e.selector, e.recovery, e.max_time) != (None,) * 3,
+        staged=names_stages or e.finish in ("budget", "none"),
         task=task,
     )
     if given or not task.has_classes:
@@ -132,6 +119,6 @@ def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
             raise refuse("selector", e.selector, "a RandomSelection for this kind of model")
         if type(settings.recovery) is not MarginRecovery:
             raise refuse("recovery", e.recovery, "a MarginRecovery for this kind of model")
-    settings.selector.sample_size(1)
+    settings.selector.check_parameters()
     settings.recovery.check_parameters()
     return settings

@@ -18,11 +18,14 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from reduce_svm.checks import (
+    check_choice,
+)
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.settling import copied
 from reduce_svm.estimators.given import is_given
-from reduce_svm.estimators.parameters import check_choice, check_jobs
+from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.paths import Fold, Rows, Scoring, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.events import Stage, StageStarted, emit

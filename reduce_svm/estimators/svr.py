@@ -1,10 +1,10 @@
 """Epsilon support vector regression (Vapnik, 1995)."""
 
-import math
 from typing import Any, Self
 
+from reduce_svm.checks import check_not_negative
 from reduce_svm.estimators.base import BlockFunction, BlockRegressor
-from reduce_svm.estimators.parameters import check_real, settings_of
+from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.two_stage import TwoStageEstimator
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
@@ -81,8 +81,7 @@ class TwoStageSVR(BlockRegressor, TwoStageEstimator):
         self.verbose = verbose
 
     def settings(self) -> Settings:
-        epsilon = check_real("epsilon", self.epsilon, "a number from 0", above=-math.ulp(0))
-        return settings_of(self, Regression(epsilon))
+        return settings_of(self, Regression(check_not_negative("epsilon", self.epsilon)))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from reduce_svm.checks import (
+    check_real,
+    check_share,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.survey import SamplePlan
-from reduce_svm.estimators.parameters import check_real, refuse
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.machines.hulls import nearest_points
 from reduce_svm.machines.machine import Machine, Trainer
@@ -79,10 +82,7 @@ class NuSVC(Machine):
         self.verbose = verbose
 
     def _trainer(self) -> Trainer:
-        wanted = "a number above 0 and at most 1"
-        if check_real("nu", self.nu, wanted) > 1:
-            raise refuse("nu", self.nu, wanted)
-        return _Hulls(float(self.nu), check_real("tol", self.tol))
+        return _Hulls(check_share("nu", self.nu), check_real("tol", self.tol))
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from reduce_svm.checks import (
+    check_optional,
+    check_real,
+    check_whole,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import lowest_per_class
-from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
@@ -140,14 +144,12 @@ class CascadeSelection(Selector):
         self.gamma = gamma
         self.random_state = random_state
 
-    def sample_size(self, default: int) -> int:
-        for name in ("part_size", "max_rows", "n_passes"):
-            count_or(getattr(self, name), name, 1)
-        for name in ("C", "gamma"):
-            value = getattr(self, name)
-            if not (value is None or (isinstance(value, Real) and 0 < float(value) < math.inf)):
-                raise ValueError(f"{name} must be a positive number. Got {value!r} instead.")
-        return default
+    def check_parameters(self) -> None:
+        check_optional(check_whole, "part_size", self.part_size)
+        check_optional(check_whole, "max_rows", self.max_rows)
+        check_whole("n_passes", self.n_passes)
+        check_optional(check_real, "C", self.C)
+        check_optional(check_real, "gamma", self.gamma)
 
     def select(self, source: Source) -> Selection:
         given = source.problem

@@ -25,9 +25,12 @@ class Chain(Selector):
         early = len(self.links) - 1
         return int(last * _EARLY_GROWTH ** (1 - link / early)) if early else last
 
+    def check_parameters(self) -> None:
+        for link in self.links:
+            link.check_parameters()
+
     def sample_size(self, default: int) -> int:
-        sizes = [link.sample_size(self._size(i, default)) for i, link in enumerate(self.links)]
-        return sizes[0]
+        return self.links[0].sample_size(self._size(0, default))
 
     def select(self, source: Source) -> Selection:
         size = source.size

@@ -8,11 +8,16 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, to_dense
+from reduce_svm.checks import (
+    check_optional,
+    check_whole,
+    refuse,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.selection.dense import require_dense
 from reduce_svm.selection.outline import mark_outlines
-from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.shortlist import Shortlist
 from reduce_svm.selection.source import Source
 
@@ -78,11 +83,11 @@ class ConvexConcaveHull(Selector):
         self.grid = grid
         self.random_state = random_state
 
-    def sample_size(self, default: int) -> int:
-        for name in ("n_neighbors", "n_tiles", "n_bins", "grid"):
-            if count_or(getattr(self, name), name, 1) > _LARGEST_GRID and name != "n_neighbors":
-                raise ValueError(f"{name} must be at most {_LARGEST_GRID:,}.")
-        return default
+    def check_parameters(self) -> None:
+        check_whole("n_neighbors", self.n_neighbors)
+        _check_cuts("n_tiles", self.n_tiles)
+        _check_cuts("n_bins", self.n_bins)
+        check_optional(_check_cuts, "grid", self.grid)
 
     def learn(self, source: Source) -> _Grid:
         sample, k = source.draw(source.size), len(source.counts)
@@ -117,3 +122,8 @@ class ConvexConcaveHull(Selector):
         kept = np.zeros(len(rows), bool)
         mark_outlines(places[order, 0], places[order, 1], ends, int(self.n_neighbors), kept)
         return Selection(rows.take(np.sort(order[kept])))
+
+
+def _check_cuts(name: str, value: Any) -> None:
+    if check_whole(name, value) > _LARGEST_GRID:
+        raise refuse(name, value, f"at most {_LARGEST_GRID:,}")

@@ -7,9 +7,14 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, to_dense
+from reduce_svm.checks import (
+    check_optional,
+    check_share,
+    check_whole,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.selection.dense import require_dense
-from reduce_svm.selection.selector import Selection, Selector, count_or, share_or
+from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.shortlist import Shortlist
 from reduce_svm.selection.source import Source
 
@@ -111,9 +116,11 @@ class LeafSelector(Selector):
         self.min_samples_leaf = min_samples_leaf
         self.random_state = random_state
 
+    def check_parameters(self) -> None:
+        check_optional(check_share, "fraction", self.fraction)
+        check_whole("min_samples_leaf", self.min_samples_leaf)
+
     def sample_size(self, default: int) -> int:
-        share_or(self.fraction, "fraction", 1)
-        count_or(self.min_samples_leaf, "min_samples_leaf", 1)
         return _SAMPLE_GROWTH * default
 
     def rank(self, leaves: Leaves, X: Matrix, leaf: Array, seed: int) -> Ranking:

@@ -1,12 +1,10 @@
 """Recovery of a band around the margin."""
 
-import math
 from functools import partial
 from numbers import Real
 
-from sklearn.utils import check_scalar
-
 from reduce_svm.arrays import Array
+from reduce_svm.checks import refuse
 from reduce_svm.dataset.block import Block
 from reduce_svm.selection.recovery import FirstStage, Found, Recovery, search_wanted
 from reduce_svm.selection.source import Source
@@ -26,8 +24,8 @@ class MarginRecovery(Recovery):
         self.margin = margin
 
     def check_parameters(self) -> None:
-        if math.isnan(check_scalar(self.margin, "margin", Real, min_val=1)):
-            raise ValueError("margin is NaN, must be >= 1.")
+        if not (isinstance(self.margin, Real) and self.margin >= 1):
+            raise refuse("margin", self.margin, "a number from 1")
 
     def recover(self, source: Source, first: FirstStage, limit: int) -> Found:
         return search_wanted(source, partial(_within, first.model, self.margin), limit)

@@ -8,12 +8,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, squared_norms, take_rows
+from reduce_svm.checks import (
+    check_optional,
+    check_whole,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.neighbours import nearest_centre
 from reduce_svm.kernels.primitives import tile
 from reduce_svm.kernels.space import Space
-from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.shortlist import Shortlist
 from reduce_svm.selection.source import Source
 
@@ -46,8 +50,11 @@ class MEBClustering(Selector):
         self.n_clusters = n_clusters
         self.random_state = random_state
 
+    def check_parameters(self) -> None:
+        check_optional(check_whole, "n_clusters", self.n_clusters)
+
     def sample_size(self, default: int) -> int:
-        return count_or(self.n_clusters, "n_clusters", min(default, _MOST_DEFAULT_CLUSTERS))
+        return self.n_clusters or min(default, _MOST_DEFAULT_CLUSTERS)
 
     def learn(self, source: Source) -> _Seeds:
         X = source.draw(self.sample_size(source.size)).X

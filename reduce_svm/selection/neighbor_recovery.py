@@ -6,11 +6,14 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.arrays import Matrix
+from reduce_svm.checks import (
+    check_optional,
+    check_whole,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.kernels.neighbours import nearest_rows
 from reduce_svm.selection.recovery import FirstStage, Found, Recovery
-from reduce_svm.selection.selector import count_or
 from reduce_svm.selection.shortlist import Shortlist
 from reduce_svm.selection.source import Source
 
@@ -28,7 +31,7 @@ class NeighborRecovery(Recovery):
         self.n_neighbors = n_neighbors
 
     def check_parameters(self) -> None:
-        count_or(self.n_neighbors, "n_neighbors", 1)
+        check_optional(check_whole, "n_neighbors", self.n_neighbors)
 
     def recover(self, source: Source, first: FirstStage, limit: int) -> Found:
         centres = first.model.support.X

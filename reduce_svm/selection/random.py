@@ -2,7 +2,11 @@
 
 from typing import Any
 
-from reduce_svm.selection.selector import Selection, Selector, count_or
+from reduce_svm.checks import (
+    check_optional,
+    check_whole,
+)
+from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 
 
@@ -21,8 +25,11 @@ class RandomSelection(Selector):
         self.n_samples = n_samples
         self.random_state = random_state
 
+    def check_parameters(self) -> None:
+        check_optional(check_whole, "n_samples", self.n_samples)
+
     def sample_size(self, default: int) -> int:
-        return count_or(self.n_samples, "n_samples", default)
+        return self.n_samples or default
 
     def select(self, source: Source) -> Selection:
         floor = CLASS_FLOOR if self.n_samples is None else 1

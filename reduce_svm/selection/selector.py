@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_scalar
 
 from reduce_svm.arrays import Array, Matrix
+from reduce_svm.checks import (
+    seed_of,
+)
 from reduce_svm.dataset.block import Block
 from reduce_svm.selection.resample import resample
 from reduce_svm.selection.source import Source
@@ -48,8 +49,11 @@ class Selector(BaseEstimator):
 
     random_state: Any = None
 
+    def check_parameters(self) -> None:
+        """Raise before any work is done."""
+
     def sample_size(self, default: int) -> int:
-        """The most rows that `learn` will ask of `Source.draw`. Also checks the parameters."""
+        """The most rows that `learn` will ask of `Source.draw`."""
         return default
 
     def learn(self, source: Source) -> Any:
@@ -91,31 +95,7 @@ class Selector(BaseEstimator):
         For lazy input, these and the attributes are Dask arrays, and nothing is read until one of
         them is computed.
         """
-        self.sample_size(1)
+        self.check_parameters()
         kept = resample(self, X, y, sample_weight, seed_of(self.random_state))
         self.sample_indices_, self.sample_weight_ = kept.rows, kept.weight
         return kept.X, kept.y
-
-
-def seed_of(random_state: Any) -> int:
-    """A fixed seed by default, so that a fit repeats, as `SVC`'s does."""
-    if random_state is None:
-        return 0
-    if isinstance(random_state, Integral) and int(random_state) >= 0:
-        return int(random_state) % 2**63
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    raise ValueError(
-        "The 'random_state' parameter must be None, a whole number from 0 or a RandomState. "
-        f"Got {random_state!r} instead."
-    )
-
-
-def count_or(value: int | None, name: str, default: int) -> int:
-    return default if value is None else check_scalar(value, name, Integral, min_val=1)
-
-
-def share_or(value: float | None, name: str, default: float) -> float:
-    if value is not None and not (isinstance(value, Real) and 0 < value <= 1):
-        raise ValueError(f"{name} must be a share above 0 and at most 1. Got {value!r} instead.")
-    return default if value is None else value

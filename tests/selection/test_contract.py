@@ -210,7 +210,7 @@ def test_a_common_unit_of_the_features_changes_nothing(selector, unit):
 
 @pytest.mark.parametrize("name", ["C", "gamma"])
 def test_the_cascade_refuses_nan(name):
-    with pytest.raises(ValueError, match=f"{name} must be a positive number"):
+    with pytest.raises(ValueError, match=f"'{name}' parameter must be a positive number"):
         rs.CascadeSelection(**{name: np.nan}).fit_resample(X, y)
 
 
