@@ -5,8 +5,9 @@ import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from distributed import Client
 from sklearn.kernel_approximation import Nystroem
@@ -17,27 +18,44 @@ import reduce_svm as rs
 from benchmarks.harness import peers, print_header, print_row, timed, use_native_blas
 from benchmarks.memory import added_memory
 from pipelines.large_set import SETTINGS, excess_error, write_set
+from reduce_svm.training.report import Report
+
+
+class _Run(NamedTuple):
+    problem: str
+    n_rows: int
+    workers: int = 0  # none means local threads
+    finish: str = "auto"
+
+
+class _Measured(NamedTuple):
+    seconds: float
+    added_bytes: int
+    report: Report
+    excess_error: float
+    predict_seconds: float
+
 
 RUNS = {
-    "10M": ("overlap", 10**7, 0, "auto"),
-    "100M": ("overlap", 10**8, 0, "auto"),
-    "line": ("line", 10**7, 0, "exact"),
-    "1-worker": ("overlap", 10**7, 1, "auto"),
-    "2-workers": ("overlap", 10**7, 2, "auto"),
+    "10M": _Run("overlap", 10**7),
+    "100M": _Run("overlap", 10**8),
+    "line": _Run("line", 10**7, finish="exact"),
+    "1-worker": _Run("overlap", 10**7, workers=1),
+    "2-workers": _Run("overlap", 10**7, workers=2),
 }
 
 
-def _fit(folder: Path, problem: str, n_rows: int, workers: int, finish: str) -> tuple[Any, ...]:
-    data = write_set(folder, problem, n_rows)
-    model = rs.TwoStageSVC(**SETTINGS[problem], finish=finish, memory_limit="2GB")
+def _fit(folder: Path, run: _Run) -> _Measured:
+    data = write_set(folder, run.problem, run.n_rows)
+    model = rs.TwoStageSVC(**SETTINGS[run.problem], finish=run.finish, memory_limit="2GB")
     cluster = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with Client(n_workers=workers, **cluster) if workers else nullcontext() as client:
+    with Client(n_workers=run.workers, **cluster) if run.workers else nullcontext() as client:
         if client:
             client.run(lambda: rs.TwoStageSVC and None)  # idle interpreters, with their imports
         with added_memory() as peak:
             seconds, _ = timed(lambda: model.fit(data))
-    predict_seconds, error = timed(lambda: excess_error(model, problem))
-    return seconds, peak(), model.report_, error, predict_seconds
+    predict_seconds, error = timed(lambda: excess_error(model, run.problem))
+    return _Measured(seconds, peak(), model.report_, error, predict_seconds)
 
 
 def _largest_subsample(seconds: float) -> tuple[int, float, float]:
@@ -46,7 +64,7 @@ def _largest_subsample(seconds: float) -> tuple[int, float, float]:
     while taken < seconds:
         n_rows = int(n_rows * (max(1.1, (1.05 * seconds / taken) ** 0.5) if taken else 1))
         X, y, _ = rs.synthetic.arrays(rs.synthetic.overlap(n_rows))
-        taken, model = timed(lambda: peers()["intelex"](**SETTINGS["overlap"]).fit(X, y))  # noqa: B023
+        taken, model = timed(partial(peers()["intelex"](**SETTINGS["overlap"]).fit, X, y))
     return n_rows, taken, excess_error(model, "overlap", 100_000)
 
 
@@ -78,10 +96,10 @@ def main() -> None:
     )
     times = {}
     for name in (name for name in RUNS if name in options.runs):
-        write_set(options.folder, *RUNS[name][:2])
+        write_set(options.folder, RUNS[name].problem, RUNS[name].n_rows)
         # A fresh process each, so that no run reuses memory that another left behind.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            result = process.submit(_fit, options.folder, *RUNS[name]).result()
+            result = process.submit(_fit, options.folder, RUNS[name]).result()
         times[name], peak, report, error, predict_seconds = result
         finish = "proved exact" if report.exact else report.finish
         cells = (peak // 10**6, report.n_passes, finish, report.n_support, predict_seconds)

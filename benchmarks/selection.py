@@ -7,7 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -62,8 +62,19 @@ def _accuracy(model: Any, problem: Problem) -> float:
     return 100 * model.score(*problem.test())
 
 
-def _measure(problem: Problem, support: Any, selector: Any, recovery: Any) -> list[Any]:
-    """Rows of both stages, the share of true support vectors, accuracy unfinished, exact time."""
+class _Measured(NamedTuple):
+    first_rows: int
+    second_rows: int
+    true_support: float  # percent of the exact model's, in stage 2
+    accuracy: float  # unfinished
+    exact_seconds: float
+
+    def cells(self) -> list[str]:
+        """All but the first."""
+        return list(map(format, self[1:], (",", ".1f", ".2f", ".2f")))
+
+
+def _measure(problem: Problem, support: Any, selector: Any, recovery: Any) -> _Measured:
     watched = _Watched(recovery)
     watched.rows = support  # a set that stage 1 takes whole needs no recovery
     model = rs.TwoStageSVC(**problem.parameters, selector=selector, recovery=watched, finish="none")
@@ -71,7 +82,7 @@ def _measure(problem: Problem, support: Any, selector: Any, recovery: Any) -> li
     found, accuracy = 100 * np.isin(support, watched.rows).mean(), _accuracy(model, problem)
     model.set_params(recovery=recovery, finish="exact")
     seconds, _ = timed(lambda: model.fit(problem.X, problem.y), 3, enough=0.4)
-    return [sizes[0], sizes[-1], found, accuracy, seconds]
+    return _Measured(sizes[0], sizes[-1], found, accuracy, seconds)
 
 
 def table(folder: Path, names: list[str]) -> None:
@@ -86,16 +97,11 @@ def table(folder: Path, names: list[str]) -> None:
             if sp.issparse(problem.X) and short in ("hull", "fisher", "tree"):
                 continue
             ours = _measure(problem, exact.support_, selector(), rs.MarginRecovery())
-            uniform = _measure(
-                problem, exact.support_, rs.RandomSelection(ours[0]), rs.MarginRecovery()
-            )
-            formats = ("{:,}", "{:.1f}", "{:.2f}", "{:.2f}")
-            cells = (
-                f"{form.format(a)} ({form.format(b)})"
-                for form, a, b in zip(formats, ours[1:], uniform[1:], strict=True)
-            )
-            print_row(title, short, f"{ours[0]:,}", *cells)
-            times.setdefault(short, {})[name], title = ours[-1], ""
+            same_size = rs.RandomSelection(ours.first_rows)
+            uniform = _measure(problem, exact.support_, same_size, rs.MarginRecovery())
+            cells = map("{} ({})".format, ours.cells(), uniform.cells())
+            print_row(title, short, f"{ours.first_rows:,}", *cells)
+            times.setdefault(short, {})[name], title = ours.exact_seconds, ""
     print("\nIn brackets: a uniform random stage 1 of the same size. Exact time against random's:")
     for short, seconds in times.items():
         ratio = statistics.geometric_mean(s / times["random"][n] for n, s in seconds.items())
@@ -111,19 +117,10 @@ def recoveries(folder: Path, names: list[str]) -> None:
         for short in ("random", "meb"):
             for kind, recovery in RECOVERIES.items():
                 parts = {"selector": SELECTORS[short](), "recovery": recovery()}
-                _, rows, found, accuracy, exact = _measure(problem, support, *parts.values())
+                *cells, exact = _measure(problem, support, **parts).cells()
                 model = rs.TwoStageSVC(**problem.parameters, **parts, finish="none")
                 seconds, _ = timed(partial(model.fit, problem.X, problem.y), 3, 0.4)
-                print_row(
-                    name,
-                    short,
-                    kind,
-                    f"{rows:,}",
-                    f"{found:.1f}",
-                    f"{accuracy:.2f}",
-                    seconds,
-                    exact,
-                )
+                print_row(name, short, kind, *cells, seconds, exact)
         if name == "ijcnn1":
             svc = peers()["scikit-learn"](**problem.parameters)
             print_row(name, "SVC", *[""] * 5, timed(partial(svc.fit, problem.X, problem.y))[0])

@@ -6,6 +6,7 @@ mixed clusters, and the rows and support vectors of both stages.
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +47,10 @@ def run_size(problem: Problem, n_rows: int, balls: int, n_test: int) -> None:
     for name, model in methods.items():
         if name != "LIBSVM":
             model.fit(X[:5_000], y[:5_000])  # compiling is not the method's time
-        seconds, _ = timed(lambda: model.fit(X, y))  # noqa: B023
+        seconds, _ = timed(partial(model.fit, X, y))
         accuracy = 100 * model.score(*problem.test(n_test))
-        stages = (
-            _stage_columns(model, balls) if "SVM2" in name else [*[""] * 5, len(model.support_)]
-        )
+        only_support = ["", "", "", "", "", len(model.support_)]
+        stages = _stage_columns(model, balls) if "SVM2" in name else only_support
         print_row(n_rows, name, seconds, f"{accuracy:.2f}", *stages)
 
 

@@ -26,10 +26,8 @@ def as_sklearn_svc(source: Any, model: PairwiseModel) -> Any:
     svc.support_, svc._n_support = source.support_.astype(np.int32), source.n_support_
     svc.support_vectors_ = _with_short_indices(source.support_vectors_.copy())
     coef = np.array(model.coef.T, order="C")
-    svc._dual_coef_, svc._intercept_ = (
-        _with_every_entry(coef) if sparse else coef,
-        model.bias.copy(),
-    )
+    svc._dual_coef_ = _with_every_entry(coef) if sparse else coef
+    svc._intercept_ = model.bias.copy()
     svc.dual_coef_ = -svc._dual_coef_ if k == 2 else svc._dual_coef_
     return svc
 

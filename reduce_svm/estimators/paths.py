@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.branches import branch_out
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
@@ -38,6 +40,14 @@ class Rows:
 class Fold:
     train: Any
     test: Any
+
+
+class Result(NamedTuple):
+    """Of one fit, by the names in `cv_results_`."""
+
+    test_score: float
+    fit_time: float
+    score_time: float
 
 
 @dataclass(frozen=True)
@@ -76,8 +86,8 @@ def walk_paths(
     folds: list[Fold],
     Cs: Sequence[float],
     gammas: Sequence[Any],
-) -> list[Any]:
-    """Each fold's, and within it each gamma's, results along C."""
+) -> Array:
+    """Shape (the fields of `Result`, candidates, folds). In the candidates, gamma varies first."""
     share = (svc.settings().memory_limit or engine.default_memory) // engine.slots
     # A task cannot run a Dask collection's own graph, so then each fit is spread out instead.
     together = share >= _LEAST_SHARE and not getattr(rows.X, "graph", None)
@@ -88,10 +98,14 @@ def walk_paths(
             serial = {name: 1 for name in steps.get_params() if name.endswith("__n_jobs")}
             steps = clone(steps).set_params(**serial)
     prepare = partial(_prepare_fold, steps, bool(scoring.last_step), rows)
-    walks = [partial(_walk_path, clone(svc).set_params(gamma=g), Cs, scoring) for g in gammas]
+    rising = sorted(set(Cs))
+    walks = [partial(_walk_path, clone(svc).set_params(gamma=g), rising, scoring) for g in gammas]
     if together:
-        return branch_out(engine, "search", prepare, folds, walks)
-    return [walk(fold) for fold in map(prepare, folds) for walk in walks]
+        paths = branch_out(engine, "search", prepare, folds, walks)
+    else:
+        paths = [walk(fold) for fold in map(prepare, folds) for walk in walks]
+    table = np.reshape(paths, (len(folds), len(gammas), len(rising), -1))
+    return table[:, :, list(map(rising.index, Cs))].T.reshape(len(Result._fields), -1, len(folds))
 
 
 def _prepare_fold(steps: Any, raw_test: bool, rows: Rows, fold: Fold) -> _Prepared:
@@ -119,8 +133,8 @@ def _in_a_fold(rows: Rows, what: str) -> Iterator[None]:
 
 def _walk_path(
     svc: TwoStageSVC, values: Sequence[float], scoring: Scoring, fold: _Prepared
-) -> list[tuple[float, float, float]]:
-    """For each C, rising: the test score, and the seconds of fitting and of scoring."""
+) -> list[Result]:
+    """Each of the rising `values` of C starts from the solution before it."""
     results, warm, train = [], None, fold.train
     for C in values:
         model, start = clone(svc).set_params(C=C), time.monotonic()
@@ -128,5 +142,5 @@ def _walk_path(
             warm = model.fit_from(warm, train.X, train.y, train.weight)
             fitted = time.monotonic()
             score = scoring(fold.steps, model, fold.test)
-        results.append((score, fitted - start, time.monotonic() - fitted))
+        results.append(Result(score, fitted - start, time.monotonic() - fitted))
     return results

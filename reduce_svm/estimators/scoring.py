@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,15 +17,20 @@ from reduce_svm.dataset.targets import real_targets
 
 _MARKS = " \t.,;:'\""
 
-# The weight of the right rows and of all, and a hint about a misspelt label.
-_Correct = tuple[Array, str]
+
+class _Tally(NamedTuple):
+    """The weight of the right rows and of all, and a hint about a misspelt label."""
+
+    correct: float
+    total: float
+    hint: str
 
 
 def accuracy(
     predict: Callable[[Block], Array], classes: Array, engine: Engine, data: Dataset
 ) -> float:
     count = partial(_count_correct, predict, classes)
-    (correct, total), hint = fold(engine, data, "score", count, _merge)
+    correct, total, hint = fold(engine, data, "score", count, _merge)
     _require_weight(total)
     if hint:
         warnings.warn(f"Labels that the model never saw count as errors. {hint}", stacklevel=4)
@@ -80,17 +85,17 @@ def misspelling(labels: Iterable[Any], classes: Sequence[Any]) -> str:
     return ""
 
 
-def _merge(parts: Sequence[_Correct]) -> _Correct:
-    return np.sum([counts for counts, _ in parts], axis=0), max(hint for _, hint in parts)
+def _merge(parts: Sequence[_Tally]) -> _Tally:
+    correct, total, hints = zip(*parts, strict=True)
+    return _Tally(sum(correct), sum(total), max(hints))
 
 
-def _count_correct(predict: Callable[[Block], Array], classes: Array, block: Block) -> _Correct:
+def _count_correct(predict: Callable[[Block], Array], classes: Array, block: Block) -> _Tally:
     labels, _ = factorise(block)
     if (labels.dtype.kind in "OUS") != (classes.dtype.kind in "OUS"):
         raise ValueError(
             f"Labels mix text and numbers: the model's are like {classes[:3].tolist()}, and these "
             f"are like {labels[:3].tolist()}."
         )
-    weight = checked_weights(block)
-    counts = np.array([weight[predict(block) == block.y].sum(), weight.sum()])
-    return counts, misspelling(labels.tolist(), classes.tolist())
+    weight, hint = checked_weights(block), misspelling(labels.tolist(), classes.tolist())
+    return _Tally(weight[predict(block) == block.y].sum(), weight.sum(), hint)

@@ -26,7 +26,7 @@ from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.settling import copied
 from reduce_svm.estimators.given import is_given
 from reduce_svm.estimators.parameters import check_jobs
-from reduce_svm.estimators.paths import Fold, Rows, Scoring, walk_paths
+from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.training.prepare import scale_gamma
@@ -101,29 +101,23 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         gammas = [svc.gamma] if self.gamma is None else _values(svc, "gamma", self.gamma)
         rows, folds = self._folds(X, y, sample_weight, groups)
         if self.gamma is None and svc.kernel != "linear":
-            features = rows.X if steps is None else clone(steps).fit_transform(rows.X, rows.y)
-            scale = scale_gamma(as_dataset(features, rows.y))
-            gammas = [float(f"{scale * factor:.3g}") for factor in _DEFAULT_GAMMA_FACTORS]
+            gammas = _default_gammas(steps, rows)
 
         weighted = rows.weight is not None and _takes_weights(scorer)
-        scoring = Scoring(
-            scorer, weighted, prefix.removesuffix("__") if callable(self.scoring) else ""
-        )
+        last_step = prefix.removesuffix("__") if callable(self.scoring) else ""
+        scoring = Scoring(scorer, weighted, last_step)
         emit(StageStarted("search"))
-        start, rising = time.monotonic(), sorted(set(Cs))
+        start = time.monotonic()
         with open_engine(check_jobs(self.n_jobs)) as engine:
-            paths = walk_paths(engine, steps, svc, scoring, rows, folds, rising, gammas)
+            table = walk_paths(engine, steps, svc, scoring, rows, folds, Cs, gammas)
         n_rows = rows.X.n_rows if is_lazy(rows.X) else len(rows.y)
         emit(Stage("search", n_rows, None, None, time.monotonic() - start))
-        # From (fold, gamma, rising C, measure) to (measure, candidate, fold), with C outermost.
-        table = np.reshape(paths, (len(folds), len(gammas), len(rising), 3))
-        table = table[:, :, list(map(rising.index, Cs))].T.reshape(3, -1, len(folds))
+
         for name in ("best_estimator_", "best_score_", "refit_time_"):  # of an earlier fit
             self.__dict__.pop(name, None)
         self.scorer_ = scorer
-        self._record(
-            [{f"{prefix}C": C, f"{prefix}gamma": g} for C, g in product(Cs, gammas)], table
-        )
+        candidates = [{f"{prefix}C": C, f"{prefix}gamma": g} for C, g in product(Cs, gammas)]
+        self._record(candidates, table)
 
         if self.refit:
             start, best = time.monotonic(), clone(self.estimator).set_params(**self.best_params_)
@@ -162,7 +156,7 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             values = [candidate[name] for candidate in candidates]
             kind = object if any(isinstance(value, str) for value in values) else None
             results[f"param_{name}"] = np.ma.array(values, kind, mask=False)
-        for name, values in zip(("test_score", "fit_time", "score_time"), table, strict=True):
+        for name, values in zip(Result._fields, table, strict=True):
             results[f"mean_{name}"], results[f"std_{name}"] = values.mean(1), values.std(1)
         results |= {f"split{i}_test_score": scores for i, scores in enumerate(table[0].T)}
         means = np.nan_to_num(results["mean_test_score"], nan=-np.inf)
@@ -222,6 +216,12 @@ def _parts_of(estimator: Any) -> tuple[Any, str, TwoStageSVC]:
     if is_given(svc.kernel):
         raise ValueError("For a callable or precomputed kernel, use GridSearchCV.")
     return estimator[:-1] if name and len(estimator) > 1 else None, name and f"{name}__", svc
+
+
+def _default_gammas(steps: Any, rows: Rows) -> list[float]:
+    features = rows.X if steps is None else clone(steps).fit_transform(rows.X, rows.y)
+    scale = scale_gamma(as_dataset(features, rows.y))
+    return [float(f"{scale * factor:.3g}") for factor in _DEFAULT_GAMMA_FACTORS]
 
 
 def _takes_weights(scorer: Callable[..., float]) -> bool:

@@ -36,11 +36,8 @@ class TwoStageEstimator(SupportVectorEstimator):
     def _keep(self, trained: Trained) -> None:
         """Last in `fit`, since the warning may be raised as an error."""
         remember_features(self, trained.data)
-        self._model, self.report_, self.recovered_ = (
-            trained.model,
-            trained.report,
-            trained.recovered,
-        )
+        self._model, self.report_ = trained.model, trained.report
+        self.recovered_ = trained.recovered
         if trained.outcome.trouble:
             warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=3)
 

@@ -22,6 +22,7 @@ class Chain(Selector):
         return self.links[0].random_state
 
     def _size(self, link: int, last: int) -> int:
+        """Falls by equal factors from link to link, down to `last`."""
         early = len(self.links) - 1
         return int(last * _EARLY_GROWTH ** (1 - link / early)) if early else last
 
@@ -40,6 +41,6 @@ class Chain(Selector):
             renumbered = replace(kept, rows=np.arange(len(kept)))
             part = replace(source.part(kept), sample=renumbered, size=self._size(number, size))
             selection = link.represent(part)
-            rows = np.append(kept.rows, -1)[selection.block.rows]
+            rows = np.append(kept.rows, -1)[selection.block.rows]  # an invented row stays -1
             selection = replace(selection, block=replace(selection.block, rows=rows))
         return selection

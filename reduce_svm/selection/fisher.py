@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.arrays import Array, read_only
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.runtime.jit import hot
 from reduce_svm.selection.leaves import LeafSelector, Leaves, Ranking
@@ -30,15 +30,15 @@ class FisherTreeFilter(LeafSelector):
 
     usual_fraction = 0.1
 
-    def rank(self, leaves: Leaves, X: Matrix, leaf: Array, seed: int) -> Ranking:
-        members = [X[leaf == number] for number in range(len(leaves))]
+    def rank(self, leaves: Leaves, members: list[Array], seed: int) -> Ranking:
         means, labels = np.array([rows.mean(axis=0) for rows in members]), leaves.labels()
         low, high = leaves.boxes()
-        directions = np.zeros((len(leaves), _MOST_NEIGHBOURS, X.shape[1]))
+        directions = np.zeros((len(leaves), _MOST_NEIGHBOURS, means.shape[1]))
         used = np.zeros(directions.shape[:2], bool)
         for a in range(len(leaves)):
             others = np.flatnonzero(labels != labels[a])
             overlap = np.minimum(high[a], high[others]) - np.maximum(low[a], low[others])
+            # Neighbours share a face: their boxes touch along one axis, and overlap along the rest.
             others = others[(overlap >= 0).all(axis=1) & ((overlap == 0).sum(axis=1) == 1)]
             nearest = np.argsort(((means[others] - means[a]) ** 2).sum(axis=1), kind="stable")
             for slot, b in enumerate(others[nearest[:_MOST_NEIGHBOURS]]):

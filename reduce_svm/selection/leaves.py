@@ -1,12 +1,12 @@
 """The decision tree that the tree selectors share: its leaves act as clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from reduce_svm.arrays import Array, Matrix, to_dense
+from reduce_svm.arrays import Array, to_dense
 from reduce_svm.checks import (
     check_optional,
     check_share,
@@ -97,7 +97,7 @@ class Ranking:
 
     leaves: Leaves
     used: Array
-    score: Any
+    score: Callable[[Array, Array, Array], Array]
     fraction: float = 1.0
 
     def quotas(self, sizes: Array) -> Array:
@@ -123,8 +123,8 @@ class LeafSelector(Selector):
     def sample_size(self, default: int) -> int:
         return _SAMPLE_GROWTH * default
 
-    def rank(self, leaves: Leaves, X: Matrix, leaf: Array, seed: int) -> Ranking:
-        """From the sample's rows and their leaves."""
+    def rank(self, leaves: Leaves, members: list[Array], seed: int) -> Ranking:
+        """From each leaf's rows of the sample."""
         raise NotImplementedError
 
     def learn(self, source: Source) -> Ranking:
@@ -132,7 +132,8 @@ class LeafSelector(Selector):
         require_dense(self, sample)
         sample = replace(sample, X=to_dense(sample.X))
         leaves = Leaves.grow(source, sample, self.min_samples_leaf)
-        ranking = self.rank(leaves, sample.X.astype(np.float64), leaves.of(sample.X), source.seed)
+        X, leaf = sample.X.astype(np.float64), leaves.of(sample.X)
+        ranking = self.rank(leaves, [X[leaf == n] for n in range(len(leaves))], source.seed)
         bounded = 2 * source.size / (leaves.sizes @ ranking.used.sum(axis=1))
         return replace(ranking, fraction=self.fraction or min(self.usual_fraction, bounded))
 

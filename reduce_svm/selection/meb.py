@@ -75,7 +75,9 @@ class MEBClustering(Selector):
     def finish(self, learned: _Seeds, summary: Shortlist) -> Selection:
         rim, ball = summary.block, np.empty(len(summary.block), np.intp)
         ball[summary.position] = summary.group // (2 * _DIRECTIONS)
-        balls, first, member_of, sizes = np.unique(ball, True, True, True)
+        balls, first, member_of, sizes = np.unique(
+            ball, return_index=True, return_inverse=True, return_counts=True
+        )
         centres = Block(
             ball_centres(rim.X, member_of),
             rim.y[first],

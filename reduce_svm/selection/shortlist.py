@@ -50,17 +50,15 @@ class Shortlist:
         ).shortened()
 
     def shortened(self) -> "Shortlist":
+        """Each group's best `quota` entries, and only the rows that those enter."""
         import pandas as pd
 
         number, groups = pd.factorize(self.group)
-        quota = (
-            np.full(len(groups), self.quota)
-            if np.ndim(self.quota) == 0
-            else np.take(self.quota, groups)
-        )
+        quota = np.take(self.quota, groups) if np.ndim(self.quota) else self.quota
         sizes = np.minimum(quota, np.bincount(number, minlength=len(groups)))
-        heaps, ends = np.empty(sizes.sum(), np.intp), np.cumsum(sizes)
-        _keep_best(number, self.score.astype(np.float64), ends - sizes, sizes, 0 * sizes, heaps)
+        starts, filled = np.cumsum(sizes) - sizes, np.zeros_like(sizes)
+        heaps = np.empty(sizes.sum(), np.intp)
+        _keep_best(number, self.score.astype(np.float64), starts, sizes, filled, heaps)
         entries = np.sort(heaps)
         kept = np.zeros(len(self.block), bool)
         kept[self.position[entries]] = True

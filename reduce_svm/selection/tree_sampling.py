@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from reduce_svm.arrays import Array, Matrix
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.selection.leaves import LeafSelector, Leaves, Ranking
 
@@ -26,16 +26,14 @@ class TreeDirectedSampling(LeafSelector):
 
     usual_fraction = 0.15
 
-    def rank(self, leaves: Leaves, X: Matrix, leaf: Array, seed: int) -> Ranking:
-        members = [X[leaf == number] for number in range(len(leaves))]
+    def rank(self, leaves: Leaves, members: list[Array], seed: int) -> Ranking:
         means = np.array([rows.mean(axis=0) for rows in members])
         varies = np.array([np.ptp(rows, axis=0) > 0 for rows in members])
         spread = np.array([rows.var(axis=0) for rows in members]) * varies.sum(axis=1)[:, None]
         scales = np.divide(1, np.sqrt(spread), out=np.zeros_like(spread), where=varies)
         # Other keys than the sample's, so that the rows that grew the tree are not favoured.
-        return Ranking(
-            leaves, np.ones((len(leaves), 1), bool), partial(_keys, means, scales, seed + 1)
-        )
+        score = partial(_keys, means, scales, seed + 1)
+        return Ranking(leaves, np.ones((len(leaves), 1), bool), score)
 
 
 def _keys(means: Array, scales: Array, seed: int, X: Array, leaf: Array, rows: Array) -> Array:

@@ -96,9 +96,8 @@ class MemoryPlan:
 
     def require(self, needed: float, share: float, what: str, remedy: str) -> None:
         if needed > share * self.room:
-            enough, limit = (
-                int(self.reserved + room) for room in (1.1 * needed / share, self.room)
-            )
+            enough = int(self.reserved + 1.1 * needed / share)
+            limit = int(self.reserved + self.room)
             raise MemoryLimitError(
                 f"{what} needs a memory_limit of about {format_bytes(enough)}, and it is "
                 f"{format_bytes(limit)}. Raise it, or {remedy}."
