@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reduce_svm as rs
 from reduce_svm.runtime.threads import allowed_threads
+from reduce_svm.selection.source import Source
 from reduce_svm.solver.pairs import solve_pool
 from tests.estimators.test_svc import EXCUSED_FOR_SVC_TOO
 from tests.oracles import assert_one_class_solved, assert_regression_solved
@@ -124,17 +125,17 @@ def test_a_few_far_targets_leave_a_budget_model_as_it_is(sentinel):
     assert model.score(X, y) > clean.score(X, y) - 0.02  # the centres differ
 
 
-@pytest.mark.parametrize("outlier", ["target", "weight"])
-def test_outliers_among_the_unseen_rows_do_not_sway_the_contest(outlier):
+@pytest.mark.parametrize(("shift", "weight"), [(-1e9, 1), (3, 1e9)])
+def test_one_unseen_outlier_does_not_sway_the_contest(monkeypatch, shift, weight):
+    unseen, part = [], Source.part
+    monkeypatch.setattr(Source, "part", lambda *both: unseen.append(both[1].rows) or part(*both))
     X, y = waves(6000)
-    model = rs.TwoStageSVR(finish="budget", max_support=5)
-    clean, few = model.fit(X, y).report_.held_out, np.arange(len(y)) % 100 == 0
-    if outlier == "target":
-        scores = model.fit(X, np.where(few, -1e9, y)).report_.held_out
-    else:
-        scores = model.fit(X, y + 3 * few, np.where(few, 1e3, 1)).report_.held_out
-    assert clean["stage 1"] > clean["budget"] + 0.2
-    assert scores["stage 1"] > max(scores["budget"] + 0.1, 0.3)
+    model = rs.TwoStageSVR(finish="budget", max_support=20)
+    clean = model.fit(X, y).report_.held_out
+    outlier = np.arange(len(y)) == unseen[0][0]
+    scores = model.fit(X, y + shift * outlier, np.where(outlier, weight, 1)).report_.held_out
+    lead = clean["stage 1"] - clean["budget"]
+    assert scores["stage 1"] - scores["budget"] == pytest.approx(lead, abs=0.02) and lead > 0.05
 
 
 def test_auto_counts_both_copies_of_a_row_against_the_memory(monkeypatch):

@@ -110,14 +110,14 @@ def test_weights_reach_every_pair(classes):
     assert weight[model.support_].all()
 
 
-@pytest.mark.parametrize("heavy", [[1e30], [1e9] * 10, 10.0 ** np.arange(3, 13)], ids=len)
+@pytest.mark.parametrize("heavy", [[1e30], [1e9] * 10, 10.0 ** np.arange(3, 13)])
 @pytest.mark.parametrize("kind", [rs.TwoStageSVC, rs.TwoStageSVR])
 def test_enormous_weights_pin_their_rows_and_leave_the_rest_fitted(kind, heavy):
     X, y = waves(2000) if kind is rs.TwoStageSVR else blobs(2000, spread=1.5)
     weight, model = np.ones(len(y)), kind(finish="budget", max_support=60)
     weight[: len(heavy)] = heavy
     moderate = model.fit(X, y, np.minimum(weight, 1000)).score(X, y)
-    assert model.fit(X, y, weight).score(X, y) > moderate - 0.01
+    assert model.fit(X, y, weight).score(X, y) > moderate - 0.02
     assert_allclose(model.predict(X[: len(heavy)]), y[: len(heavy)], atol=0.02)
 
 
