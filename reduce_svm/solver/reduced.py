@@ -181,7 +181,7 @@ class PairDescent:
     gained: float = 0.0  # the share of the objective, since the curvature was measured
 
     def restart(self) -> None:
-        """The rows changed, so the objective did."""
+        """The rows or the precision changed, so the objective did."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
 
     def observe(self, loss: float, loss_gradient: Array, usual_loss: float, cheap: bool) -> bool:
@@ -210,6 +210,11 @@ class PairDescent:
         self.point, self.objective, self.gradient = self.trial, objective, gradient
         self.size = min(abs(objective), penalty + self.C * usual_loss)
         return True
+
+    def is_blocked(self, tol: float) -> bool:
+        """Whether failures have left a step that promises far less than `tol` of the objective."""
+        gain = self.gradient @ (self.point - self.trial)
+        return not (self.done or self.full_step) and gain < tol * self.size / 2
 
     def set_curvature(self, curvature: Array, unsampled: float) -> None:
         """`unsampled` is the weight that a typical sampled row stands for, besides its own."""

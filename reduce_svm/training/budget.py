@@ -117,7 +117,7 @@ class BudgetFit:
         after_pass: Callable[[], None] = lambda: None,
     ) -> bool:
         """On other rows than the last time."""
-        self._newton.forget_curvature()
+        self._newton.forget()
         return self._newton.minimise(evaluate, tol, _MOST_PASSES, after_pass)
 
     def _evaluate_all(self, model: PairwiseModel) -> Evaluation:

@@ -57,6 +57,7 @@ class Newton:
         self._engine, self._basis = source.engine, Basis(start)
         self._rarity, self._seed = np.maximum(source.counts, 1) ** -0.5, source.seed + 1
         self._weighting = Weighting.of(source, start.support)
+        self._in_float64 = False
         self._descents = []
         for pair in range(len(start.bias)):
             point = self._basis.vector(pair, start.coef, start.bias)
@@ -80,7 +81,9 @@ class Newton:
         self._weighting = weighting.allowing(evaluation.heaviest)
         return evaluation if self._weighting == weighting else self.evaluate(source, model)
 
-    def forget_curvature(self) -> None:
+    def forget(self) -> None:
+        """The curvatures, and the precision that they needed."""
+        self._in_float64 = False
         for descent in self._descents:
             descent.factor = None
 
@@ -92,15 +95,23 @@ class Newton:
         after_pass: Callable[[], None] = lambda: None,
     ) -> bool:
         """Whether every pair came within the share `tol` of its optimum."""
-        for descent in self._descents:
-            descent.restart()
+        self._restart()
         for _ in range(most_passes):
             model = self._basis.model_at([descent.trial for descent in self._descents])
+            self._in_float64 |= model.precise  # it stays: objectives compare at one precision only
+            model = replace(model, precise=self._in_float64)
             self._step(model, evaluate(model), tol)
             after_pass()
             if all(descent.done for descent in self._descents):
                 return True
+            if not self._in_float64 and any(descent.is_blocked(tol) for descent in self._descents):
+                self._restart()  # the objective to beat may be lower only by its rounding
+                self._in_float64 = True
         return False
+
+    def _restart(self) -> None:
+        for descent in self._descents:
+            descent.restart()
 
     def _step(self, model: PairwiseModel, evaluation: Evaluation, tol: float) -> None:
         """Show each descent how its trial did. Those that move there propose another."""

@@ -101,6 +101,12 @@ def test_the_objective_is_minimised_in_few_passes(case):
     assert sp.issparse(model.support_vectors_) == sp.issparse(X)
 
 
+def test_steps_that_rounding_blocks_go_on_in_float64(monkeypatch):
+    monkeypatch.setattr("reduce_svm.solver.reduced._HARMLESS_NOISE", np.inf)
+    X, y = known(rs.synthetic.line, 5000)
+    assert_optimal(budget(C=1e5, gamma=0.004).fit(X, y), X, y)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_weights_reach_every_pair(classes):
     X, y = blobs(10_000, classes=classes)
@@ -110,7 +116,7 @@ def test_weights_reach_every_pair(classes):
     assert weight[model.support_].all()
 
 
-@pytest.mark.parametrize("heavy", [[1e30], [1e9] * 10, 10.0 ** np.arange(3, 13)])
+@pytest.mark.parametrize("heavy", [[1e30], [1e9] * 10, 10.0 ** np.arange(4, 14)])
 @pytest.mark.parametrize("kind", [rs.TwoStageSVC, rs.TwoStageSVR])
 def test_enormous_weights_pin_their_rows_and_leave_the_rest_fitted(kind, heavy):
     X, y = waves(2000) if kind is rs.TwoStageSVR else blobs(2000, spread=1.5)
