@@ -26,13 +26,13 @@ from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
 
 _FAN_IN = 4
-_FIRST_FEEDBACK = 256
+_FEEDBACK_SAMPLE, _FIRST_FEEDBACK = 1024, 256
 # A node solves every pair of classes, so with many classes small parts are nearly all overhead.
 _PART_ROWS_A_CLASS, _SMALLEST_PART, _LARGEST_PART = 64, 1024, 16_384
 _ONE_PASS_TOL = 0.5  # one pass only guides stage 1
 # Support vectors grow faster than this power of the rows. So if the root's fit in `max_rows`, a
 # lower node's fit in its smaller quota; and if not, more would be solved only to be dropped.
-_QUOTA_POWER, _LEAST_QUOTA = 1 / 4, 1 / 8
+_QUOTA_POWER, _LEAST_QUOTA = 1 / 3, 1 / 8
 
 
 @dataclass(frozen=True)
@@ -54,33 +54,49 @@ class _Stretch:
     nodes: list[_Node]
 
 
+def _support(problem: Problem, tol: float, blocks: Sequence[Block]) -> Block:
+    """The support vectors of these rows together."""
+    rows = Block.join(blocks)
+    rows = rows.take(np.unique(rows.rows, return_index=True)[1])
+    classes, codes = np.unique(rows.y, return_inverse=True)
+    problem = replace(problem, n_classes=len(classes))
+    pool = solve_pool(problem, Pool.of(replace(rows, y=codes), len(classes)), tol)
+    kept = pool.block.take(np.flatnonzero(pool.alpha.any(axis=1)))
+    return replace(kept, y=classes[kept.y])
+
+
+def _thinned(rows: Block, count: float, seed: int) -> Block:
+    """About `count` random rows at most, in the classes' shares."""
+    if len(rows) <= count:
+        return rows
+    quotas = np.ceil(np.bincount(rows.y) * (count / len(rows))).astype(np.intp)
+    return rows.take(np.flatnonzero(lowest_per_class(random_keys(seed, rows.rows), rows.y, quotas)))
+
+
 @dataclass(frozen=True)
 class _Cascade:
-    """A node of `full_span` rows or more may pass on `most_rows`, and a smaller node fewer."""
+    """A node of `full_span` rows or more may pass on `most_rows`, and a smaller node fewer.
+
+    A part solves only as many rows as fill its quota, at `rows_a_support` for each place in it.
+    """
 
     problem: Problem
     tol: float
     feedback: Block
-    most_rows: int
-    full_span: int
     part_size: int
+    most_rows: int
     seed: int
+    full_span: int = 1
+    rows_a_support: float = math.inf
 
-    def quota(self, span: int) -> float:
-        return self.most_rows * min(max(_LEAST_QUOTA, (span / self.full_span) ** _QUOTA_POWER), 1)
-
-    def support(self, blocks: Sequence[Block], quota: float) -> Block:
-        """The support vectors of these rows together, or a random `quota` of them."""
-        rows = Block.join(blocks)
-        rows = rows.take(np.unique(rows.rows, return_index=True)[1])
-        classes, codes = np.unique(rows.y, return_inverse=True)
-        problem = replace(self.problem, n_classes=len(classes))
-        pool = solve_pool(problem, Pool.of(replace(rows, y=codes), len(classes)), self.tol)
-        kept = pool.block.take(np.flatnonzero(pool.alpha.any(axis=1)))
-        counts = np.bincount(kept.y)
-        quotas = np.ceil(counts * min(1, quota / len(kept))).astype(np.intp)
-        chosen = lowest_per_class(random_keys(self.seed, kept.rows), kept.y, quotas)
-        return replace(kept, y=classes[kept.y]).take(np.flatnonzero(chosen))
+    def solve(self, nodes: list[_Node], span: int) -> Block:
+        """What the node of this span passes on, from its children or a part's pieces."""
+        quota = self.most_rows * min(max(_LEAST_QUOTA, (span / self.full_span) ** _QUOTA_POWER), 1)
+        blocks = [node.rows for node in nodes]
+        if not nodes[0].solved:
+            part = _thinned(Block.join(blocks), quota * self.rows_a_support, self.seed)
+            blocks = [part, self.feedback]
+        return _thinned(_support(self.problem, self.tol, blocks), quota, self.seed)
 
     def close(self, stretch: _Stretch) -> _Stretch:
         """Solve every node that lies within the stretch, level by level."""
@@ -101,9 +117,7 @@ class _Cascade:
             elif group[0].solved and len(group) == 1:
                 closed.append(_Node(span, index, group[0].rows, True))
             else:
-                feedback = [] if group[0].solved else [self.feedback]
-                rows = self.support([*(node.rows for node in group), *feedback], self.quota(span))
-                closed.append(_Node(span, index, rows, True))
+                closed.append(_Node(span, index, self.solve(group, span), True))
         return closed
 
 
@@ -120,7 +134,7 @@ class CascadeSelection(Selector):
     max_rows : int, optional
         A node with more support vectors passes on a random choice of this many, so that the time
         stays linear in the rows. By default twice the default `part_size`. In a single pass, a node
-        over the share p of the rows passes on p^(1/4) of this, and at least an eighth.
+        over the share p of the rows passes on p^(1/3) of this, and at least an eighth.
     n_passes : int, default=1
         Each further pass solves every part with the last pass's result, until that stops changing.
     C, gamma : float, optional
@@ -155,15 +169,17 @@ class CascadeSelection(Selector):
         given = source.problem
         kernel = replace(given.kernel, gamma=self.gamma or given.kernel.gamma)
         problem = replace(given, kernel=kernel, C=self.C or given.C)
-        # Further passes converge only if every node solves closely, and can keep all the feedback.
-        tol, full_span = problem.tol, 1
-        if self.n_passes == 1:
-            tol, full_span = max(tol, _ONE_PASS_TOL), source.n_rows
-        sample = source.draw(min(source.size, 4 * _FIRST_FEEDBACK), floor=8)
+        tol = problem.tol if self.n_passes > 1 else max(problem.tol, _ONE_PASS_TOL)
+        sample = source.draw(min(source.size, _FEEDBACK_SAMPLE), floor=8)
+        support = _support(problem, tol, [sample])
+        kept = _thinned(support, _FIRST_FEEDBACK, source.seed)
         usual = min(max(_SMALLEST_PART, _PART_ROWS_A_CLASS * given.n_classes), _LARGEST_PART)
-        most_rows, part_size = self.max_rows or 2 * usual, self.part_size or usual
-        cascade = _Cascade(problem, tol, sample, most_rows, full_span, part_size, source.seed)
-        kept = cascade.support([sample], _FIRST_FEEDBACK)
+        part_size, most_rows = self.part_size or usual, self.max_rows or 2 * usual
+        # Other keys than the sample's, or its rows would fill every quota.
+        cascade = _Cascade(problem, tol, kept, part_size, most_rows, source.seed + 1)
+        if self.n_passes == 1:  # further passes converge only if no node drops rows early
+            rows_a_support = len(sample) / len(support)
+            cascade = replace(cascade, full_span=source.n_rows, rows_a_support=rows_a_support)
         for _ in range(self.n_passes):
             cascade = replace(cascade, feedback=kept)
             kept = self.run_pass(source, cascade).block

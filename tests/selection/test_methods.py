@@ -10,6 +10,7 @@ from sklearn.svm import SVC
 
 import reduce_svm as rs
 from reduce_svm.dataset.block import Block
+from reduce_svm.selection import cascade
 from reduce_svm.selection.fisher import discriminant
 from reduce_svm.selection.shortlist import Shortlist
 from tests.samples import blobs, checkerboard
@@ -126,6 +127,14 @@ def test_draws_lean_to_the_rim_by_their_weights():
     weights = 1 - np.exp(-(((side - side.mean()) / side.std()) ** 2) / 2)
     frequencies = np.bincount(np.concatenate(draws), minlength=7) / 800
     np.testing.assert_allclose(frequencies, weights / weights.sum(), atol=0.05)
+
+
+def test_the_cascade_solves_few_rows_that_it_would_drop(monkeypatch):
+    sizes, solve = [], cascade.solve_pool
+    monkeypatch.setattr(cascade, "solve_pool", lambda *a: sizes.append(len(a[1])) or solve(*a))
+    X, y = blobs(16_384, spread=9)
+    assert 256 <= len(kept_rows(rs.CascadeSelection(max_rows=256), X, y)) <= 258
+    assert max(sizes[1:]) < 800  # the first is the sample's
 
 
 @pytest.mark.parametrize("classes", [2, 3])
