@@ -7,9 +7,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from reduce_svm.arrays import Array
-from reduce_svm.checks import (
-    check_share,
-)
+from reduce_svm.checks import check_share
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.targets import without_labels

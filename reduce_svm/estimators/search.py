@@ -18,9 +18,7 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from reduce_svm.checks import (
-    check_choice,
-)
+from reduce_svm.checks import check_choice
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.settling import copied

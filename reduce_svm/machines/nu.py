@@ -7,10 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reduce_svm.checks import (
-    check_real,
-    check_share,
-)
+from reduce_svm.checks import check_real, check_share
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset

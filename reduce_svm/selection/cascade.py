@@ -12,11 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from reduce_svm.checks import (
-    check_optional,
-    check_real,
-    check_whole,
-)
+from reduce_svm.checks import check_optional, check_real, check_whole
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import lowest_per_class

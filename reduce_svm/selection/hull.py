@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, to_dense
-from reduce_svm.checks import (
-    check_optional,
-    check_whole,
-    refuse,
-)
+from reduce_svm.checks import check_optional, check_whole, refuse
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.selection.dense import require_dense

@@ -8,10 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, squared_norms, take_rows
-from reduce_svm.checks import (
-    check_optional,
-    check_whole,
-)
+from reduce_svm.checks import check_optional, check_whole
 from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.neighbours import nearest_centre

@@ -6,10 +6,7 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.arrays import Matrix
-from reduce_svm.checks import (
-    check_optional,
-    check_whole,
-)
+from reduce_svm.checks import check_optional, check_whole
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.kernels.neighbours import nearest_rows

@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from reduce_svm.checks import (
-    check_optional,
-    check_whole,
-)
+from reduce_svm.checks import check_optional, check_whole
 from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.source import CLASS_FLOOR, Source
 

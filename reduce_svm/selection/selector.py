@@ -9,9 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.checks import (
-    seed_of,
-)
+from reduce_svm.checks import seed_of
 from reduce_svm.dataset.block import Block
 from reduce_svm.selection.resample import resample
 from reduce_svm.selection.source import Source
