@@ -17,6 +17,7 @@ from reduce_svm.training.memory import BAND_ROWS_A_CENTRE, MOST_CURVATURE_TASKS
 from reduce_svm.training.weighting import Weighting
 
 _MOST_BAND_ROWS = 100  # for each centre
+_WARINESS = 10  # with few rows in the corner, a step gains more than promised once one leaves it
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,8 @@ class Newton:
     def _step(self, model: PairwiseModel, evaluation: Evaluation, tol: float) -> None:
         """Show each descent how its trial did. Those that move there propose another."""
         loss, cheap, stale = evaluation.loss, evaluation.band.cut == np.inf, []
+        if cheap and len(evaluation.band.block) < BAND_ROWS_A_CENTRE * len(model.support):
+            tol /= _WARINESS
         for pair, descent in enumerate(self._descents):
             gradient = self._basis.vector(pair, loss.coef, loss.bias)
             if descent.done or not descent.observe(
