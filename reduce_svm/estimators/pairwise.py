@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import check_choice
 from reduce_svm.dataset.block import Block
 from reduce_svm.estimators.base import BlockClassifier, BlockFunction
-from reduce_svm.estimators.parameters import check_choice
 from reduce_svm.estimators.support import SupportVectorEstimator
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.stored import Stored

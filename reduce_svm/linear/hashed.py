@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix
+from reduce_svm.checks import check_whole, refuse
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import mix
-from reduce_svm.estimators.parameters import check_whole, refuse
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap, inner_features
 from reduce_svm.runtime.jit import hot

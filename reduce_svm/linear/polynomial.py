@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.estimators.parameters import check_real
+from reduce_svm.checks import check_real
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.runtime.jit import hot

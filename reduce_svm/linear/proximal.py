@@ -12,16 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
+from reduce_svm.checks import check_real, check_whole, refuse, seed_of
 from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.features import remember_features
-from reduce_svm.estimators.parameters import (
-    check_class_weight,
-    check_real,
-    check_whole,
-    kernel_of,
-    refuse,
-)
+from reduce_svm.estimators.parameters import check_class_weight, kernel_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.linear.centres import KernelValues, drawn_centres
 from reduce_svm.linear.features import Columns, FeatureMap
@@ -29,7 +24,6 @@ from reduce_svm.linear.model import LinearClassifier, LinearModel
 from reduce_svm.linear.moments import Moments, require_room, summed
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
-from reduce_svm.selection.selector import seed_of
 from reduce_svm.stored import Stored
 from reduce_svm.training.job import Job
 from reduce_svm.training.settings import KernelChoice

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix
+from reduce_svm.checks import check_choice, check_whole, refuse
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.estimators.parameters import check_choice, check_whole, refuse
 from reduce_svm.linear.chunk import Chunk, squared_norm
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.linear.letters import ANY_LENGTH, lettered, string_dataset

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array
+from reduce_svm.checks import check_choice, check_real, check_whole, seed_of
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
@@ -17,12 +18,7 @@ from reduce_svm.dataset.numeric import with_columns
 from reduce_svm.dataset.passes import first_block
 from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.features import remember_features
-from reduce_svm.estimators.parameters import (
-    check_choice,
-    check_class_weight,
-    check_real,
-    check_whole,
-)
+from reduce_svm.estimators.parameters import check_class_weight
 from reduce_svm.linear import dual, newton
 from reduce_svm.linear.conditioning import DWARFS, Reflected, untangled
 from reduce_svm.linear.features import FeatureMap, check_features
@@ -32,7 +28,6 @@ from reduce_svm.linear.model import LinearClassifier, LinearModel
 from reduce_svm.linear.problem import LOSSES, Bounds, Loss, Problem, cost_table
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
-from reduce_svm.selection.selector import seed_of
 from reduce_svm.stored import Stored
 from reduce_svm.training.job import Job
 

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, stack_rows, take_rows, to_dense
-from reduce_svm.estimators.parameters import check_real, check_whole, refuse
+from reduce_svm.checks import check_real, check_whole, refuse
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap, inner_features
 from reduce_svm.runtime.jit import hot

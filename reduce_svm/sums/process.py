@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, value_cost
+from reduce_svm.checks import check_real, check_whole, seed_of
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
@@ -18,10 +19,9 @@ from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.dataset.targets import with_targets
 from reduce_svm.estimators.base import BlockFunction, BlockRegressor
 from reduce_svm.estimators.features import remember_features
-from reduce_svm.estimators.parameters import check_device, check_real, check_whole, kernel_of
+from reduce_svm.estimators.parameters import check_device, kernel_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.runtime.devices import where_it_pays
-from reduce_svm.selection.selector import seed_of
 from reduce_svm.selection.source import resolve_gamma
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator

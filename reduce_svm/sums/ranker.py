@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
+from reduce_svm.checks import check_real, check_whole, refuse
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
 from reduce_svm.estimators.features import remember_features
-from reduce_svm.estimators.parameters import check_real, check_whole, refuse
 from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.stored import Stored
 from reduce_svm.sums.groups import MOST_GROUPS, Groups

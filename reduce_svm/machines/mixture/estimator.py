@@ -5,11 +5,10 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array
-from reduce_svm.estimators.parameters import check_choice, check_real, check_whole
+from reduce_svm.checks import check_choice, check_real, check_whole, seed_of
 from reduce_svm.machines.machine import Machine
 from reduce_svm.machines.mixture.model import Mixture
 from reduce_svm.machines.mixture.training import MixtureTrainer
-from reduce_svm.selection.selector import seed_of
 from reduce_svm.stored import Stored
 
 _RULES = ("gate", "vote", "mean", "least_squares", "likelihood")

@@ -9,18 +9,12 @@ and Cheung (2005), Tsang, Kocsor and Kwok (2007), and Strack and Kecman.
 
 from typing import Any
 
-from reduce_svm.estimators.parameters import (
-    check_choice,
-    check_real,
-    check_whole,
-    kernel_of,
-    refuse,
-)
+from reduce_svm.checks import check_choice, check_real, check_whole, refuse, seed_of
+from reduce_svm.estimators.parameters import kernel_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.machines.machine import Machine
 from reduce_svm.machines.sphere.search import Method
 from reduce_svm.machines.sphere.training import SphereTrainer
-from reduce_svm.selection.selector import seed_of
 
 _RULES = ("norm", "adjusted", "radius")
 
