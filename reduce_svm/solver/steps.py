@@ -52,6 +52,8 @@ class Steps(Protocol):
         current only after a `survey`.
     grows_sets : bool
         Whether the compiled descent of `growth.py` takes these steps.
+    largest_set : int
+        Rows in a working set.
     shrink_period : int
         Rounds from one attempt at shrinking to the next.
     """
@@ -59,6 +61,7 @@ class Steps(Protocol):
     taken: int
     stuck: bool
     grows_sets: bool
+    largest_set: int
     shrink_period: int
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
@@ -77,6 +80,7 @@ class Steps(Protocol):
 
 
 class HostSteps:
+    largest_set = 1088  # whole vectors, but no power of two, whose rows would share cache sets
     shrink_period = 2
     taken, stuck = 0, False
     sum_rows = staticmethod(cache.sum_rows)

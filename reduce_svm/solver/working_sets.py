@@ -7,7 +7,6 @@ from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.steps import Steps, Survey, Variables
 
 SMALLEST_SET = 256
-_LARGEST_SET = 1088  # whole vectors, but no power of two, whose rows would share cache sets
 FEWEST_SCATTERED = 64  # violators from anywhere, through which places trade their sums
 _TIED = 1e-6  # the least kernel value of a neighbour
 
@@ -23,7 +22,7 @@ class WorkingSets:
         self._has_places = gram.bare and gram.points.space.kernel.name == "rbf" and not dear
         self._last = gram.index[:0]
         self._scattered = 0  # how many rows come from anywhere, if the others are neighbours
-        self.size = SMALLEST_SET if dear else _LARGEST_SET
+        self.size = SMALLEST_SET if dear else steps.largest_set
 
     def survey(self, variables: Variables) -> Survey:
         if self._scattered:
@@ -42,7 +41,7 @@ class WorkingSets:
 
     def note_moved(self, count: int) -> None:
         if self._dear:
-            self.size = min(max(SMALLEST_SET, 5 * count // 2), _LARGEST_SET)
+            self.size = min(max(SMALLEST_SET, 5 * count // 2), self._steps.largest_set)
 
     def forget(self) -> None:
         self._last = self._last[:0]

@@ -48,7 +48,7 @@ def test_asks_for_more_scattered_rows_where_none_are_tied():
 @pytest.mark.parametrize("gamma", [10, 1e5])
 def test_a_descent_on_neighbours_reaches_the_optimum(gamma, monkeypatch):
     calls = []
-    monkeypatch.setattr(working_sets, "_LARGEST_SET", 128)
+    monkeypatch.setattr(HostSteps, "largest_set", 128)
     monkeypatch.setattr(descent, "_LARGEST_WHOLE", 128)
     monkeypatch.setattr(
         working_sets, "with_neighbours", lambda *given: calls.append(1) or with_neighbours(*given)

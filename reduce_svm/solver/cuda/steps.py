@@ -23,6 +23,7 @@ def _whole_warps(threads: int) -> int:
 
 class CardSteps:
     grows_sets = False
+    largest_set = 1024  # a thread for each row, in one block
     shrink_period = 4  # each attempt waits for a count
 
     def __init__(self, step: str = "smo") -> None:
