@@ -27,7 +27,7 @@ from reduce_svm.solver.model import PairwiseModel, pair_table
 
 SMOOTHING = 1.0
 _MEMORY = 8  # steps that correct the sampled curvature
-_DAMPING = 0.12
+_DAMPING, _EASING = 0.12, 4
 # A share of the objective, and a number of steps, after which a new curvature is worth its cost.
 _LARGE_GAIN, _MANY_STEPS = 0.05, 3
 _TRUSTED_GAIN = 200  # times the tolerance, for which one curvature may still judge convergence
@@ -178,6 +178,7 @@ class PairDescent:
     history: list[tuple[Array, Array]] = field(default_factory=list)
     done: bool = False
     full_step: bool = True
+    damping: float = _DAMPING
     gained: float = 0.0  # the share of the objective, since the curvature was measured
 
     def restart(self) -> None:
@@ -198,11 +199,14 @@ class PairDescent:
             if not objective <= self.objective + 1e-4 * slope:
                 shrink = _best_length(slope, objective - self.objective - slope, change @ step)
                 self.trial, self.full_step = self.point + shrink * step, False
+                self.damping = min(_DAMPING, self.damping * _EASING)
                 return False
             self.gained += (self.objective - objective) / self.size
             # On the quadratic model the slope would have fallen to zero.
             misled = abs(gradient @ step) > 0.3 * abs(slope)
             aged = self.gained > _LARGE_GAIN or len(self.history) >= _MANY_STEPS
+            if misled and self.full_step and gradient @ step < 0:  # the step was too short
+                self.damping /= _EASING
             if not self.full_step or (misled and (cheap or aged)):
                 self.factor = None
             if change @ step > 0:
@@ -220,7 +224,7 @@ class PairDescent:
         """`unsampled` is the weight that a typical sampled row stands for, besides its own."""
         curvature *= self.C
         # Directions that the sample missed would be overshot; a little of a row's worth damps them.
-        curvature[:-1, :-1] += (1 + _DAMPING * self.C * unsampled) * self.gram
+        curvature[:-1, :-1] += (1 + self.damping * self.C * unsampled) * self.gram
         curvature[-1, -1] += 1e-3 * self.C  # with no row in the corner, the bias has none
         self.factor, self.history, self.gained = cholesky(curvature), [], 0.0
 

@@ -95,7 +95,8 @@ class BudgetFit:
     def fit_seen_rows(self) -> float:
         """Returns the score on the held-out rows."""
         with self._run.stage("budget fit", self._source.n_rows) as counts:
-            self._converged = self._minimise(self._evaluate_seen, FINAL_TOL, self._save)
+            final = self._held_out.unseen is None
+            self._converged = self._minimise(self._evaluate_seen, FINAL_TOL, self._save, final)
             counts.n_support = len(self._newton.model.support)
         return self._held_out.score("budget", self._newton.model)
 
@@ -115,10 +116,11 @@ class BudgetFit:
         evaluate: Callable[[PairwiseModel], Evaluation],
         tol: float,
         after_pass: Callable[[], None] = lambda: None,
+        final: bool = False,
     ) -> bool:
         """On other rows than the last time."""
         self._newton.forget()
-        return self._newton.minimise(evaluate, tol, _MOST_PASSES, after_pass)
+        return self._newton.minimise(evaluate, tol, _MOST_PASSES, after_pass, final)
 
     def _evaluate_all(self, model: PairwiseModel) -> Evaluation:
         """The last pass is kept: adding the held-out rows starts at the point where it was."""

@@ -17,6 +17,7 @@ from reduce_svm.training.memory import BAND_ROWS_A_CENTRE, MOST_CURVATURE_TASKS
 from reduce_svm.training.weighting import Weighting
 
 _MOST_BAND_ROWS = 100  # for each centre
+_SLIGHT_WORK = 2e8  # multiply-adds that cost no more than a pass's bookkeeping
 _WARINESS = 10  # with few rows in the corner, a step gains more than promised once one leaves it
 
 
@@ -73,7 +74,8 @@ class Newton:
     def evaluate(self, source: Source, model: PairwiseModel) -> Evaluation:
         m, cost = len(model.support), self._basis.points.cost
         # A curvature that costs about one pass saves several.
-        rows = min(0.5 * source.n_rows * cost / m, _MOST_BAND_ROWS * m, self._band_room)
+        work = max(0.5 * source.n_rows * cost * m, _SLIGHT_WORK)
+        rows = min(work / m**2, _MOST_BAND_ROWS * m, self._band_room)
         join = partial(Evaluation.join, limit=int(max(rows, BAND_ROWS_A_CENTRE * m)))
         weighting = self._weighting
         each = partial(_evaluate, model, source.problem.nu, weighting, self._rarity, self._seed)
@@ -94,14 +96,15 @@ class Newton:
         tol: float,
         most_passes: int,
         after_pass: Callable[[], None] = lambda: None,
+        final: bool = True,
     ) -> bool:
-        """Whether every pair came within the share `tol` of its optimum."""
+        """Whether every pair came within the share `tol` of its optimum; roughly, unless `final`."""
         self._restart()
         for _ in range(most_passes):
             model = self._basis.model_at([descent.trial for descent in self._descents])
             self._in_float64 |= model.precise  # it stays: objectives compare at one precision only
             model = replace(model, precise=self._in_float64)
-            self._step(model, evaluate(model), tol)
+            self._step(model, evaluate(model), tol, final)
             after_pass()
             if all(descent.done for descent in self._descents):
                 return True
@@ -114,10 +117,10 @@ class Newton:
         for descent in self._descents:
             descent.restart()
 
-    def _step(self, model: PairwiseModel, evaluation: Evaluation, tol: float) -> None:
+    def _step(self, model: PairwiseModel, evaluation: Evaluation, tol: float, final: bool) -> None:
         """Show each descent how its trial did. Those that move there propose another."""
         loss, cheap, stale = evaluation.loss, evaluation.band.cut == np.inf, []
-        if cheap and len(evaluation.band.block) < BAND_ROWS_A_CENTRE * len(model.support):
+        if final and cheap and len(evaluation.band.block) < BAND_ROWS_A_CENTRE * len(model.support):
             tol /= _WARINESS
         for pair, descent in enumerate(self._descents):
             gradient = self._basis.vector(pair, loss.coef, loss.bias)
