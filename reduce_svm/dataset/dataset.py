@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self
 
 from reduce_svm.dataset.block import Block
 
 
-@runtime_checkable
 class Piece(Protocol):
     """What one task reads: a small, picklable recipe for consecutive rows."""
 

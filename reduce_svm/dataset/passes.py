@@ -195,7 +195,7 @@ def stream(
     """Each block's result in row order, holding only a few at a time."""
     parts = _parts(engine, data)
     # A partition of a Dask collection is in memory whole, so its results may be too.
-    rereadable = not data.graph and isinstance(data.pieces[0], Piece)
+    rereadable = not data.graph and hasattr(data.pieces[0], "blocks")
     if len(parts) == 1 and rereadable and engine.is_local:
         yield from _stream_here(engine, function, *parts[0])
         return

@@ -242,6 +242,8 @@ class Points:
         order = np.arange(len(picks))
         if len(self.space.pattern) and len(picks) > loops.GROUP:
             order = order_by_pattern(self.rows, picks, self.space.pattern)
+        elif self.space.group == 1:  # by length, so that the ends of loops are predictable
+            order = np.argsort(self.rows[2][picks + 1] - self.rows[2][picks])
         return Sources(grouped(self.shape, self.rows, picks[order]), picks, order)
 
     @cached_property

@@ -67,7 +67,8 @@ def nearest_points(
         if last.meet and share >= min(1, _GROWTH * shares[-1]):
             return last  # more rows only widen the hulls, though the first sample may mislead
     assert last is not None
-    whole = last.pool.with_rows(rows, np.ones((len(rows), 1), bool))
+    left_out = rows.take(np.flatnonzero(~np.isin(rows.rows, last.pool.block.rows)))
+    whole = last.pool.with_rows(left_out, np.ones((len(left_out), 1), bool))
     return _solved(replace(last, pool=whole), min(tol, _LOOSE_TOL), *limits)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
+from reduce_svm.solver.active_set import newton_moves
 from reduce_svm.solver.cache import CachedGram, cached_if_it_fits, is_dear, rows_to_keep
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.growth import grow, rows_within
@@ -19,6 +20,7 @@ _LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block o
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
+_STEPS_A_ROW = 20  # of a working set, in one round
 _SHRINK_BELOW = 0.55  # of the rows
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
 # The gap from which rows far from the margin rarely come back, and the share of it that is near.
@@ -28,12 +30,16 @@ _FIRST_NEAR, _NEAR, _LEFT = 0.0, 0.05, 0.15
 
 
 @dataclass
-class _Goal:
-    """The gap that one problem is to reach, and the steps at which its gap last halved."""
+class _Course:
+    """One problem's way to its `tol`. Its gap last halved, to `best`, at `steps_at_best`.
+
+    Should the last round's SMO run to its limit, the steps will have reached `crawls_at`.
+    """
 
     tol: float
     steps_at_best: int
     best: float = math.inf
+    crawls_at: float = math.inf
 
 
 @dataclass
@@ -56,32 +62,52 @@ class Descent:
     _set_aside: list[tuple[Array, Array]] = field(default_factory=list)  # by each shrinking
 
     def run(self, gram: Gram, variables: Variables, tol: float) -> None:
-        steps, goal, dear = self.steps, _Goal(tol, self.steps.taken), is_dear(gram)
+        steps, course, dear = self.steps, _Course(tol, self.steps.taken), is_dear(gram)
         if most_rows := self._rows_to_grow(gram, variables):
             steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.limits)
         sets, rounds, shrunk = WorkingSets(gram, steps, dear), 0, False
         if len(gram) <= sets.size:
-            self._run_on_one_set(gram, variables, goal, steps.survey(variables))
+            self._run_on_one_set(gram, variables, course, steps.survey(variables))
             return
-        while not self._ends(variables, survey := sets.survey(variables), goal):
+        while not self._ends(variables, survey := sets.survey(variables), course):
             if len(gram) <= sets.size or self._suits_one_set(gram, survey):
-                self._run_on_one_set(gram, variables, goal, survey)
+                self._run_on_one_set(gram, variables, course, survey)
                 return
             if dear and not isinstance(gram, CachedGram):
                 gram = cached_if_it_fits(gram, variables.free(), self.limits.cache_bytes)
             due = rounds % steps.shrink_period == 0 and not isinstance(gram, CachedGram)
             if due and self._shrink(gram, variables, survey, tol, shrunk):
                 sets.forget()
-                rounds, shrunk = 0, True
+                rounds, shrunk, course.crawls_at = 0, True, math.inf
                 continue
             rows, reduction = sets.choose(variables, survey)
-            stops = (_INNER_TOL * tol, reduction, 20 * sets.size)
-            changed, changes = steps.optimise(gram.square(rows), rows, variables, *stops)
+            changed, changes = self._newton(gram, rows, variables, survey, course) or self._smo(
+                gram.square(rows), rows, variables, reduction, course
+            )
             variables.residual[:] -= gram.product(changed, changes)
             sets.note_moved(len(changed))
             rounds += 1
 
-    def _ends(self, variables: Variables, survey: Survey, goal: _Goal) -> bool:
+    def _smo(
+        self, square: Array, rows: Array, variables: Variables, reduction: float, course: _Course
+    ) -> tuple[Array, Array]:
+        most = _STEPS_A_ROW * max(len(rows), SMALLEST_SET)
+        course.crawls_at = self.steps.taken + most
+        return self.steps.optimise(
+            square, rows, variables, _INNER_TOL * course.tol, reduction, most
+        )
+
+    def _newton(
+        self, gram: Gram, rows: Array, variables: Variables, survey: Survey, course: _Course
+    ) -> tuple[Array, Array] | None:
+        """Its moves, if SMO has just crawled and there are any."""
+        if self.steps.taken < course.crawls_at:
+            return None
+        course.crawls_at = math.inf
+        moves = newton_moves(gram, variables, rows, survey.bias, self.steps.step == "sided")
+        return moves if len(moves[0]) else None
+
+    def _ends(self, variables: Variables, survey: Survey, course: _Course) -> bool:
         """Report a round's survey, and say whether it is the last."""
         check_stop()
         gap, taken, pulse = survey.gap, self.steps.taken, self.limits.pulse
@@ -90,11 +116,11 @@ class Descent:
             coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
             pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
         halted = self.stalled or (taken > 0 and self.limits.overdue)
-        if halted or gap <= max(goal.tol, self.rounding * survey.norm):
+        if halted or gap <= max(course.tol, self.rounding * survey.norm):
             return True
-        if gap < goal.best / 2:
-            goal.best, goal.steps_at_best = gap, taken
-        self.stalled = not math.isfinite(gap) or taken - goal.steps_at_best > self.patience
+        if gap < course.best / 2:
+            course.best, course.steps_at_best = gap, taken
+        self.stalled = not math.isfinite(gap) or taken - course.steps_at_best > self.patience
         return False
 
     def _rows_to_grow(self, gram: Gram, variables: Variables) -> int:
@@ -114,12 +140,13 @@ class Descent:
         return n * n * gram.points.cost <= _CHEAP_TILE or 4 * survey.n_free > n
 
     def _run_on_one_set(
-        self, gram: Gram, variables: Variables, goal: _Goal, survey: Survey
+        self, gram: Gram, variables: Variables, course: _Course, survey: Survey
     ) -> None:
         steps, rows, square = self.steps, gram.device.arange(len(gram)), None
-        while not self._ends(variables, survey, goal):
+        while not self._ends(variables, survey, course):
             square = gram.square(rows) if square is None else square
-            moves = steps.optimise(square, rows, variables, _INNER_TOL * goal.tol, 1e-4, 100_000)
+            moves = self._newton(gram, rows, variables, survey, course)
+            moves = moves or self._smo(square, rows, variables, 1e-4, course)
             variables.residual[:] -= steps.sum_rows(square, *moves)[: len(gram)]
             survey = steps.survey(variables)
 

@@ -47,6 +47,7 @@ class Steps(Protocol):
 
     Attributes
     ----------
+    step : {"smo", "isda", "sided"}
     taken, stuck : int, bool
         The SMO steps so far, and whether the last `optimise` moved nothing. Both are sure to be
         current only after a `survey`.
@@ -58,6 +59,7 @@ class Steps(Protocol):
         Rounds from one attempt at shrinking to the next.
     """
 
+    step: str
     taken: int
     stuck: bool
     grows_sets: bool
@@ -86,7 +88,7 @@ class HostSteps:
     sum_rows = staticmethod(cache.sum_rows)
 
     def __init__(self, step: str = "smo") -> None:
-        self._step, self.grows_sets = step, step == "smo"
+        self.step, self.grows_sets = step, step == "smo"
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
         if size:
@@ -108,9 +110,9 @@ class HostSteps:
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Array, Array]:
         arguments = (square, rows, *variables, tol, reduction, most)
-        if self._step == "isda":
+        if self.step == "isda":
             changed, changes, steps = isda.optimise(*arguments)
         else:
-            changed, changes, steps = smo.optimise(*arguments, self._step == "sided")
+            changed, changes, steps = smo.optimise(*arguments, self.step == "sided")
         self.taken, self.stuck = self.taken + steps, not len(changed)
         return changed, changes

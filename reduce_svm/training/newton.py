@@ -98,7 +98,7 @@ class Newton:
         after_pass: Callable[[], None] = lambda: None,
         final: bool = True,
     ) -> bool:
-        """Whether every pair came within the share `tol` of its optimum; roughly, unless `final`."""
+        """Whether every pair came within the share `tol` of its optimum, warily if `final`."""
         self._restart()
         for _ in range(most_passes):
             model = self._basis.model_at([descent.trial for descent in self._descents])

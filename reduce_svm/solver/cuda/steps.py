@@ -27,7 +27,7 @@ class CardSteps:
     shrink_period = 4  # each attempt waits for a count
 
     def __init__(self, step: str = "smo") -> None:
-        self.taken, self.stuck, self._step = 0, False, step
+        self.taken, self.stuck, self.step = 0, False, step
         self._report = cupy().zeros(_REPORTED, np.float64)
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
@@ -66,8 +66,8 @@ class CardSteps:
     def optimise(
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Any, Any]:
-        q, smo = len(rows), (_SMO, "optimise", int(self._step == "sided"))
-        file, name, option = (_ISDA, "isda", OFFSET) if self._step == "isda" else smo
+        q, smo = len(rows), (_SMO, "optimise", int(self.step == "sided"))
+        file, name, option = (_ISDA, "isda", OFFSET) if self.step == "isda" else smo
         moves = cupy().empty(q, np.int64), cupy().empty(q, np.float64)
         arguments = (square, rows, q, *variables, float(tol), reduction, most, option, *moves)
         name, threads = f"{name}<{c_type(square.dtype)}>", _whole_warps(-(-q // _OWN))
