@@ -22,6 +22,7 @@ class Given:
 
     function: Callable[[Matrix, Matrix], Any]
     definite: bool = True
+    magnitude: float = 1.0
 
     def tiles(self, A: Matrix, B: Matrix) -> Iterator[tuple[slice, Array]]:
         """A few rows of A at a time."""
@@ -44,13 +45,15 @@ class Given:
 
     @classmethod
     def probed(cls, function: Callable[[Matrix, Matrix], Any], X: Matrix) -> "Given":
-        """With its symmetry checked, and its definiteness judged, on some of the rows."""
+        """With its symmetry checked, and its definiteness and magnitude judged, on some of the rows."""
         sample = take_rows(X, slice(None, None, 1 + X.shape[0] // _PROBED_ROWS))
         square = cls(function).values(sample, sample).astype(np.float64)
-        rounding = 1e-5 * np.abs(square).max()
+        magnitude = float(np.abs(square).max()) or 1.0
+        rounding = 1e-5 * magnitude
         if np.abs(square - square.T).max() > rounding:
             raise ValueError("The kernel is not symmetric: k(a, b) must equal k(b, a).")
-        return cls(function, bool(np.linalg.eigvalsh(square)[0] >= -rounding * len(square) ** 0.5))
+        definite = bool(np.linalg.eigvalsh(square)[0] >= -rounding * len(square) ** 0.5)
+        return cls(function, definite, magnitude)
 
 
 def positions(column: Matrix) -> Array:

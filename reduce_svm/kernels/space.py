@@ -76,7 +76,8 @@ class Space:
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
         if kernel.given:  # whose rows are positions, and must stay as they are
-            return cls(kernel, np.float64, _NO_STARTS, np.empty(0), direct=True)
+            dtype = dtype if X.max(initial=0) < 2**24 else np.float64
+            return cls(kernel, dtype, _NO_STARTS, np.empty(0), direct=True)
         sample, d = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64), X.shape[1]
         columns, filled, mean, square = _column_moments(sample)
         far = (2 * mean**2 > square) & kernel.uses_distance
@@ -204,6 +205,8 @@ class Points:
 
     def log10_ceiling(self) -> float:
         """The magnitude that kernel values among these points can reach."""
+        if given := self.space.kernel.given:
+            return math.log10(given.magnitude)
         if self.space.direct:
             return 0.0 if np.isfinite(self.matrix).all() else np.inf
         return self.space.kernel.log10_ceiling(2 * float(self.rows[3].max()))

@@ -123,18 +123,26 @@ def rounds(
 
 @jit
 def _extended(square: Array, store: Array, rows: Array, known: int, count: int) -> Array:
+    """The old rows' new columns come by symmetry, since the old rows have left the cache."""
+    width = lanes(store)
     if count > len(square):
-        width = lanes(store)
         size = -(-min(max(3 * count, 256), len(rows)) // width) * width
         size += width * (size % 256 == 0)  # columns a power of two apart would share cache lines
-        larger = np.zeros((size, size), store.dtype)
+        larger = np.empty((size, size), store.dtype)
         for a in range(known):
             for b in range(known):
                 larger[a, b] = square[a, b]
         square = larger
+    for a in range(known, count):
+        row = square[a]
+        for b in range(count):
+            row[b] = item(store, a * store.shape[1] + item(rows, b))
     for a in range(count):
-        for b in range(known if a < known else 0, count):
-            square[a, b] = item(store, a * store.shape[1] + rows[b])
+        row = square[a]
+        for b in range(known, count if a < known else 0):
+            row[np.uintp(b)] = item(square, b * len(square) + a)
+        for b in range(count, -(-count // width) * width):
+            row[np.uintp(b)] = 0
     return square
 
 

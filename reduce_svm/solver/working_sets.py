@@ -37,7 +37,8 @@ class WorkingSets:
             self._last, self._scattered = found
         else:
             self._last, self._scattered = survey.working, FEWEST_SCATTERED * crowded
-        return self._last, 0.02 if crowded else 0.1
+        rows = np.sort(self._last) if self._dear else self._last  # kept values are read in order
+        return rows, 0.02 if crowded else 0.1
 
     def note_moved(self, count: int) -> None:
         if self._dear:

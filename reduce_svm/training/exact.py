@@ -85,8 +85,8 @@ def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
     problem, capacity = source.problem, pool_capacity(run, source)
     solve = partial(run.solve, problem=problem, on_slice=run.checkpoint.save_pool)
     # The solver sets the other rows aside for less than it would cost to check them.
-    most = 2 * pool.member.mean() * len(pool) > source.n_rows and source.n_rows <= capacity
-    if most and not (run.settings.staged or holds_everything(source, pool)):
+    most = len(pool) < source.n_rows < 2 * pool.member.mean() * len(pool)
+    if most and source.n_rows <= capacity and not run.settings.staged:
         member = np.ones((source.n_rows, problem.n_classes - 1), bool)
         pool = pool.with_rows(run.all_rows(source.data), member)
     pool, round_ = solve("stage 2", pool=pool.unsolved_above(problem.tol), tol=problem.tol), 0

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,8 @@ class Run(Job):
                 # A first model must come in time too; after it, the engine minds the deadline.
                 left = self.deadline - time.monotonic() if self.best is None else math.inf
                 seconds = min(_SLICE_SECONDS, max(left, 0.5))
-                pool = self.engine.call(name, solve_pool, problem, pool, tol, seconds, cache)
+                changes = self.engine.call(name, _changes, problem, pool, tol, seconds, cache)
+                pool = replace(pool, **changes)
                 patience.mark_stalled(pool)
                 on_slice(pool)
                 if pool.pairs["pending"].any() and time.monotonic() > self.deadline:
@@ -96,3 +98,9 @@ class Run(Job):
                     raise Stopped
             counts.n_support = pool.n_support
         return pool
+
+
+def _changes(*arguments: Any) -> dict[str, Any]:
+    """What `solve_pool` changes, so that the rows need not travel back from a worker."""
+    pool = solve_pool(*arguments)
+    return {"alpha": pool.alpha, "residual": pool.residual, "pairs": pool.pairs}
