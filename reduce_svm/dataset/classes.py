@@ -61,3 +61,8 @@ def _present(found: Survey, class_weight: Array) -> Array:
             f"{found.labels[present].tolist()}."
         )
     return present
+
+
+def stands_for(sample: Block, counts: Array) -> Array:
+    """How many of its class's `counts` rows each sampled row stands for."""
+    return counts[sample.y] / np.bincount(sample.y)[sample.y]

@@ -45,7 +45,7 @@ class Given:
 
     @classmethod
     def probed(cls, function: Callable[[Matrix, Matrix], Any], X: Matrix) -> "Given":
-        """With its symmetry checked, and its definiteness and magnitude judged, on some of the rows."""
+        """Some rows show whether it is symmetric and definite, and how large its values are."""
         sample = take_rows(X, slice(None, None, 1 + X.shape[0] // _PROBED_ROWS))
         square = cls(function).values(sample, sample).astype(np.float64)
         magnitude = float(np.abs(square).max()) or 1.0

@@ -1,4 +1,4 @@
-"""Rows in the form that the compiled loops read fastest."""
+"""Which layout of a set of rows the compiled loops read fastest, and how rows get into it."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -8,20 +8,13 @@ from typing import Any, Self, cast
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, take_rows, to_dense
+from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, to_dense
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.cuda.points import CardPoints
-from reduce_svm.kernels.groups import (
-    Sources,
-    grouped,
-    order_by_pattern,
-    pattern_bits,
-    pays_to_group,
-)
+from reduce_svm.kernels.groups import pattern_bits, pays_to_group
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.places import bounding_boxes
+from reduce_svm.kernels.points import Points
 from reduce_svm.runtime.jit import hot, summing
-from reduce_svm.runtime.simd import aligned_empty, lanes_of
 from reduce_svm.runtime.threads import allowed_device
 
 GRID_FEATURES = 3
@@ -30,12 +23,10 @@ _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the den
 _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too large
 _FEW, _WIDE = 4, 64  # features up to which dots are no faster than differences, and far faster
 _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep their digits
-_OUTLYING_NORM = 32.0
+_OUTLYING_NORM = 32.0  # and the most for any one row
+_HARMLESS_OFFSET = 1.0  # the scaled squared distance from the origin that is not worth a shift
 _FAR, _FAR_IF_COMPACT = 48, 4  # scaled squared distances
 _SORTED_ROWS = 1024
-_GIVEN_COST = 1000  # so that values which come through Python are kept
-
-_NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +54,8 @@ class Space:
 
     kernel: Kernel
     dtype: Any
-    centred: Array
-    centre: Array
+    centred: Array = field(default_factory=lambda: np.arange(0))
+    centre: Array = field(default_factory=lambda: np.empty(0))
     sparse: bool = False
     direct: bool = False
     group: int = loops.GROUP
@@ -77,10 +68,12 @@ class Space:
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
         if kernel.given:  # whose rows are positions, and must stay as they are
             dtype = dtype if X.max(initial=0) < 2**24 else np.float64
-            return cls(kernel, dtype, _NO_STARTS, np.empty(0), direct=True)
+            return cls(kernel, dtype, direct=True)
         sample, d = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64), X.shape[1]
         columns, filled, mean, square = _column_moments(sample)
         far = (2 * mean**2 > square) & kernel.uses_distance
+        if kernel.decays and (mean[far] ** 2).sum() * kernel.scale**2 <= _HARMLESS_OFFSET:
+            far[:] = False
         on_card = allowed_device() == "cuda"
         plain = cls(kernel, dtype, columns[far], mean[far], on_card=on_card)
 
@@ -92,10 +85,8 @@ class Space:
         )
         if kernel.uses_distance and not sparse and (cancels or not plain._suits_dots(X)):
             sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_card
-            local, gridded = (
-                sortable and _mostly_far(kernel, sample),
-                kernel.name == "rbf" and d <= GRID_FEATURES,
-            )
+            local = sortable and _mostly_far(kernel, sample)
+            gridded = kernel.name == "rbf" and d <= GRID_FEATURES
             return replace(plain, direct=True, local=local, gridded=gridded)
         filled[far] = 1
         if sparse and not pays_to_group(filled):
@@ -122,13 +113,13 @@ class Space:
 
     @cached_property
     def of_dot_products(self) -> Self:
-        return type(self)(Kernel("linear"), self.dtype, _NO_STARTS, np.empty(0))
+        return type(self)(Kernel("linear"), self.dtype)
 
     def negligible_bits(self, n_terms: int) -> float:
         """So many terms below 2^-this, all left out, stay near the rounding of the largest one."""
         return np.finfo(self.dtype).nmant - 3 + math.log2(max(1, n_terms))
 
-    def embed(self, X: Matrix) -> "Points":
+    def embed(self, X: Matrix) -> Points:
         n, d = X.shape
         if sp.issparse(X) and self.sparse:
             matrix = self._scale_sparse(X)
@@ -177,87 +168,6 @@ def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
     return bool(np.mean(kernel.scale**2 * squared_norms(steps) > far) > 0.5)
 
 
-class Points:
-    """Rows embedded in a `Space`."""
-
-    def __init__(self, space: Space, matrix: Matrix) -> None:
-        self.space, self.matrix = space, matrix
-        self.lanes = lanes_of(space.dtype)
-        self.padded = -(-len(self) // self.lanes) * self.lanes
-        form, degree, coef0 = space.kernel.formula
-        d = matrix.shape[1]
-        self.shape: loops.Shape = (form, space.direct, degree, coef0, d, space.group)
-
-    def __len__(self) -> int:
-        return self.matrix.shape[0]
-
-    def take(self, index: Array) -> "Points":
-        return Points(self.space, take_rows(self.matrix, index))
-
-    @cached_property
-    def cost(self) -> float:
-        """The work of one kernel value, in multiply-adds."""
-        if self.space.kernel.given:
-            return _GIVEN_COST
-        if self.space.sparse:
-            return 12 + 2 * self.matrix.nnz / max(1, len(self))
-        return 8 + self.matrix.shape[1]
-
-    def log10_ceiling(self) -> float:
-        """The magnitude that kernel values among these points can reach."""
-        if given := self.space.kernel.given:
-            return math.log10(given.magnitude)
-        if self.space.direct:
-            return 0.0 if np.isfinite(self.matrix).all() else np.inf
-        return self.space.kernel.log10_ceiling(2 * float(self.rows[3].max()))
-
-    @cached_property
-    def rows(self) -> loops.Rows:
-        half_norms = np.zeros(self.padded, self.space.dtype)
-        if self.space.sparse:
-            values, starts = self.matrix.data, self.matrix.indptr.astype(np.int64, copy=False)
-            columns = self.matrix.indices.astype(np.uint32)
-        else:
-            values, columns, starts = self.matrix.reshape(-1), _NO_COLUMNS, _NO_STARTS
-        if not self.space.direct:
-            _half_norms(values, starts, len(self), half_norms)
-        return values, columns, starts, half_norms
-
-    def workspace(self) -> loops.Workspace:
-        """What one thread needs to use these points as targets."""
-        dtype, d = self.space.dtype, self.matrix.shape[1]
-        scratch = aligned_empty(loops.BATCH * self.lanes, dtype)
-        if not self.space.sparse:
-            return self.panels, np.arange(d, dtype=np.uint32), scratch
-        starts = self.rows[2]
-        fullest = np.diff(starts[:: self.lanes], append=starts[-1]).max()
-        panel = aligned_empty((1 + min(fullest, d)) * self.lanes, dtype)
-        panel[:] = 0
-        return panel, np.zeros(d, np.uint32), scratch
-
-    @cached_property
-    def panels(self) -> Array:
-        panels = aligned_empty(self.padded * self.matrix.shape[1], self.space.dtype)
-        loops.pack_panels(self.matrix, panels)
-        return panels
-
-    def as_sources(self, picks: Array) -> Sources:
-        order = np.arange(len(picks))
-        if len(self.space.pattern) and len(picks) > loops.GROUP:
-            order = order_by_pattern(self.rows, picks, self.space.pattern)
-        elif self.space.group == 1:  # by length, so that the ends of loops are predictable
-            order = np.argsort(self.rows[2][picks + 1] - self.rows[2][picks])
-        return Sources(grouped(self.shape, self.rows, picks[order]), picks, order)
-
-    @cached_property
-    def all_as_sources(self) -> Sources:
-        return self.as_sources(np.arange(len(self)))
-
-    @cached_property
-    def boxes(self) -> Array:
-        return bounding_boxes(self.matrix, self.lanes)
-
-
 @hot
 def _scale_dense(X: Array, centre: Array, scale: float, out: Array) -> None:
     """In float64, so that a far centre costs no digits."""
@@ -294,14 +204,3 @@ def _copy_nonzeros(X: Array, centre: Array, scale: float, values: Array, columns
         for k in range(X.shape[1]):
             values[at], columns[at] = (X[i, k] - centre[k]) * scale, k
             at += np.uintp(X[i, k] != centre[k])
-
-
-@summing
-def _half_norms(values: Array, starts: Array, n: int, out: Array) -> None:
-    d = len(values) // max(n, 1)
-    for i in range(n):
-        row = values[starts[i] : starts[i + 1]] if len(starts) else values[i * d : (i + 1) * d]
-        total = 0.0
-        for k in range(len(row)):
-            total += np.float64(row[k]) ** 2
-        out[i] = total / 2

@@ -20,8 +20,9 @@ from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import SamplePlan, checked_weights
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import tile
-from reduce_svm.kernels.space import Points, Space
+from reduce_svm.kernels.space import Space
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.training.job import Job

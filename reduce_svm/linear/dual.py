@@ -17,14 +17,14 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.classes import Classes, stands_for
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
 from reduce_svm.linear.conditioning import feature_scales
 from reduce_svm.linear.coordinates import Duals, descend, half_square, judge
-from reduce_svm.linear.problem import Bounds, Problem, progress, stands_for
+from reduce_svm.linear.problem import Bounds, Problem, progress
 from reduce_svm.selection.recovery import in_chunks
 from reduce_svm.training.job import Job
 
@@ -88,7 +88,9 @@ class Room:
         self.copies = _HELD_COPIES * job.memory.copies
         self.extra = shares * sent + _EXAMPLE_BYTES * running
         sample = classes.sample  # holds rare classes out of proportion
-        row_bytes = np.average(_row_bytes(sample), weights=stands_for(classes))
+        row_bytes = np.average(
+            _row_bytes(sample), weights=stands_for(classes.sample, classes.counts)
+        )
         self._row = self.copies * row_bytes + self.extra
         self._states = (shares + 3) * (sent + job.engine.n_processes - 1)
         self._n_rows, self.n_source = int(classes.counts.sum()), sum(classes.data.lengths or ())

@@ -13,12 +13,12 @@ import numpy as np
 
 from reduce_svm.arrays import Array, read_only
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.classes import Classes, stands_for
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
 from reduce_svm.linear.chunk import Chunk, add, dot
 from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
-from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms, stands_for
+from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import thread_map
 from reduce_svm.training.job import Job
@@ -139,7 +139,9 @@ def _descend(
 
 def _inflated(classes: Classes) -> Block:
     """The sample, weighted to stand for all rows."""
-    return replace(classes.sample, weight=classes.sample.weight * stands_for(classes))
+    return replace(
+        classes.sample, weight=classes.sample.weight * stands_for(classes.sample, classes.counts)
+    )
 
 
 def _rehearse(problem: Problem, sample: Block, starts: list[_Trial]) -> list[_Trial]:

@@ -14,7 +14,6 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
 from reduce_svm.events import SolveProgress
 from reduce_svm.linear.chunk import overflow_error
 from reduce_svm.linear.features import FeatureMap
@@ -80,12 +79,6 @@ def cost_table(C: float, class_weight: Array) -> Array:
     if len(class_weight) == 2:
         return np.array([[-C, C]])
     return C * np.where(np.eye(len(class_weight)), 1, -1 / class_weight)
-
-
-def stands_for(classes: Classes) -> Array:
-    """The number of rows that each row of the sample stands for."""
-    drawn = np.bincount(classes.sample.y, minlength=len(classes.counts))
-    return classes.counts[classes.sample.y] / drawn[classes.sample.y]
 
 
 @dataclass

@@ -9,6 +9,7 @@ import numpy as np
 from reduce_svm.arrays import Array, to_dense
 from reduce_svm.checks import check_optional, check_share, check_whole
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.classes import stands_for
 from reduce_svm.selection.dense import require_dense
 from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.shortlist import Shortlist
@@ -54,8 +55,8 @@ class Leaves:
         leaves = cls(tree, origin, scale, np.empty(0), np.empty(0))
         tree.fit(leaves.framed(sample.X), sample.y, sample.weight)
         leaves = replace(leaves, numbers=np.cumsum(tree.tree_.children_left < 0) - 1)
-        stands_for = (source.counts / np.bincount(sample.y))[sample.y]
-        return replace(leaves, sizes=np.bincount(leaves.of(sample.X), stands_for))
+        weights = stands_for(sample, source.counts)
+        return replace(leaves, sizes=np.bincount(leaves.of(sample.X), weights))
 
     def __len__(self) -> int:
         return self.tree.get_n_leaves()

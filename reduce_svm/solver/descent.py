@@ -66,9 +66,6 @@ class Descent:
         if most_rows := self._rows_to_grow(gram, variables):
             steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.limits)
         sets, rounds, shrunk = WorkingSets(gram, steps, dear), 0, False
-        if len(gram) <= sets.size:
-            self._run_on_one_set(gram, variables, course, steps.survey(variables))
-            return
         while not self._ends(variables, survey := sets.survey(variables), course):
             if len(gram) <= sets.size or self._suits_one_set(gram, survey):
                 self._run_on_one_set(gram, variables, course, survey)
@@ -81,11 +78,10 @@ class Descent:
                 rounds, shrunk, course.crawls_at = 0, True, math.inf
                 continue
             rows, reduction = sets.choose(variables, survey)
-            changed, changes = self._newton(gram, rows, variables, survey, course) or self._smo(
-                gram.square(rows), rows, variables, reduction, course
-            )
-            variables.residual[:] -= gram.product(changed, changes)
-            sets.note_moved(len(changed))
+            moves = self._newton(gram, rows, variables, survey, course)
+            moves = moves or self._smo(gram.square(rows), rows, variables, reduction, course)
+            variables.residual[:] -= gram.product(*moves)
+            sets.note_moved(len(moves[0]))
             rounds += 1
 
     def _smo(

@@ -25,9 +25,9 @@ from reduce_svm.solver.steps import HostSteps, Steps, Variables
 
 # Residuals this close to deciding the gap are rechecked; float32 must err by far less.
 _BORDER = 0.02
-_FLOAT32_ROUNDING = 5e-8  # of a residual, for each unit of the multipliers' norm: a low estimate
-_FLOAT32_TOL = 1e-4  # the tightest gap that is sought in float32
-_FLOAT64_ROUNDING = 2e-16
+FLOAT32_ROUNDING = 5e-8  # of a residual, for each unit of the multipliers' norm: a low estimate
+FLOAT32_TOL = 1e-4  # the tightest gap that is sought in float32
+FLOAT64_ROUNDING = 2e-16
 _ATTEMPTS = 3
 _LARGEST_COLD, _SAMPLE_SHARE, _SAMPLE_TOL = 8000, 1 / 8, 0.3
 _PATIENCE, _LITTLE_PATIENCE = 50_000_000, 3_000_000
@@ -110,13 +110,13 @@ def _solve(
     taken, rounding, attempt, status = 0, 0.0, 0, ""
     while not status:
         single, steps = gram.in_float32, _steps(gram, step)
-        polishing = single and attempt > 0 and tol < 2 * _FLOAT32_TOL
+        polishing = single and attempt > 0 and tol < 2 * FLOAT32_TOL
         descent = Descent(steps, *_rounding_and_patience(gram, variables, tol, attempt), limits)
         if polishing:
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
         elif _gap(steps, variables) > tol:
-            descent.run(gram, variables, max(tol / 2, _FLOAT32_TOL * single))
+            descent.run(gram, variables, max(tol / 2, FLOAT32_TOL * single))
         taken, attempt = taken + steps.taken, attempt + 1
         unchecked |= steps.taken > 0
         gap = _gap(steps, variables)
@@ -162,11 +162,11 @@ def _rounding_and_patience(
 ) -> tuple[float, float]:
     if gram.in_float32:
         # Later attempts start from corrected residuals, and only their own small moves add error.
-        rounding = _FLOAT32_ROUNDING * gram.ceiling * (attempt == 0)
+        rounding = FLOAT32_ROUNDING * gram.ceiling * (attempt == 0)
         return rounding, _LITTLE_PATIENCE + 100 * len(gram)
     # Where even float64 cannot resolve a multiplier at its bound, waiting will not help.
     largest = max(float(variables.upper.max()), -float(variables.lower.min()))
-    hopeless = _FLOAT64_ROUNDING * gram.ceiling * largest > tol
+    hopeless = FLOAT64_ROUNDING * gram.ceiling * largest > tol
     return 0.0, _LITTLE_PATIENCE if hopeless else patience_for(len(gram))
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.kernels.device import Device, device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
-from reduce_svm.kernels.space import Points, Space
+from reduce_svm.kernels.points import Points
+from reduce_svm.kernels.space import Space
 
 # Powers of ten of kernel values that leave room for the solver's products.
 _FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280

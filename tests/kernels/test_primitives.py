@@ -28,6 +28,7 @@ LAYOUTS = {
     "narrow": (7, 1, np.asarray),
     "wide": (131, 1, np.asarray),
     "dense, mostly zero": (131, 0.1, np.asarray),
+    "sparse, in groups": (131, 0.25, sp.csr_array),
     "sparse, mostly filled": (7, 0.7, sp.csr_array),
     "sparse": (900, 0.004, sp.csr_array),
     "sparse, int64": (900, 0.004, with_int64_indices),
@@ -52,9 +53,10 @@ def assert_primitives_match(kernel, dtype, A, B, rng):
     np.testing.assert_allclose(values[:, :n], exact, rtol=0, atol=error)
 
     picks = rng.integers(m, size=rng.integers(2 * m))
-    # cuBLAS rounds according to the shape of its product. The CPU gives the same bits.
+    # cuBLAS rounds by the shape of its product, and a sparse group by the order of its columns.
+    loose = space.on_card or (space.sparse and space.group > 1)
     picked = tile(targets, sources, picks)[:, :n]
-    np.testing.assert_allclose(picked, values[picks, :n], rtol=0, atol=error * space.on_card)
+    np.testing.assert_allclose(picked, values[picks, :n], rtol=0, atol=error * loose)
     weights = rng.normal(size=len(picks))
     sums = kernel_sum(targets, sources, picks, weights)
     np.testing.assert_allclose(sums, weights @ exact[picks], rtol=0, atol=error * m**0.5)
@@ -106,6 +108,26 @@ def test_threads_give_the_same_bits(layout):
             return kernel_sum(points, points, np.arange(3001), weights)
 
     np.testing.assert_array_equal(on(1), on(3))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("levels", [10, 80])
+def test_groups_skip_the_zeros_of_one_hot_columns(container, levels):
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(levels)[rng.integers(10, size=600)], rng.uniform(-1, 1, (600, 5))])
+    X = container(X)
+    assert_primitives_match(KERNELS[0], np.float32, X[:100], X, rng)
+    firsts = Space.suited_to(Kernel(*KERNELS[0]), X).embed(X).all_as_sources.rows[2]
+    assert np.diff(firsts).mean() < 6.2
+
+
+def test_an_outlying_row_costs_no_digits():
+    rng = np.random.default_rng(0)
+    X = draw(rng, 600, "narrow")
+    X[[1, 3]] += 1e3  # rows that the sample misses
+    space = Space.suited_to(Kernel(*KERNELS[0]), X)
+    values = tile(space.embed(X[:4]), space.embed(X[:4]))[:, :4]
+    np.testing.assert_allclose(values, kernel_matrix(X[:4], X[:4], *KERNELS[0]), atol=2e-4)
 
 
 def test_a_stopped_task_computes_nothing():

@@ -7,7 +7,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
+from reduce_svm.dataset.classes import Classes, stands_for
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.passes import first_block
 from reduce_svm.dataset.survey import SamplePlan
@@ -56,7 +56,7 @@ class MixtureTrainer:
         row_bytes = 8 * n_experts * problem.n_classes * (job.memory.copies + 2)
         sample = self._thinned(classes.sample, _MARGINS_SHARE * job.memory.solver_bytes / row_bytes)
         # The sample favours small classes, which its weights must undo.
-        sample = replace(sample, weight=sample.weight * _stands_for(sample, classes.counts))
+        sample = replace(sample, weight=sample.weight * stands_for(sample, classes.counts))
         held = len(sample) * row_bytes
         school = School(job, classes, problem, n_experts, abstain=rule != "gate", held_bytes=held)
         if rule == "gate":
@@ -90,7 +90,7 @@ class MixtureTrainer:
         sample, test = self._held_out(sample)
         school.withheld = test.rows
         counts = school.classes.counts - np.bincount(test.y, minlength=school.problem.n_classes)
-        stands_for, cap = _stands_for(sample, counts), math.ceil(counts.sum() / n_experts)
+        sizes, cap = stands_for(sample, counts), math.ceil(counts.sum() / n_experts)
         gate = self._first_gate(school, sample)
         seen = school.classes.sample
         seen = seen.take(np.flatnonzero(~np.isin(seen.rows, test.rows)))
@@ -115,7 +115,7 @@ class MixtureTrainer:
                 break
             if number == 1:  # from now on, the best mixture is held beside the one in training
                 school.held_bytes += school.model_bytes(best)
-            parts = Gated.of(gate, sample, stands_for, cap, self._seed(2 * number + 2))
+            parts = Gated.of(gate, sample, sizes, cap, self._seed(2 * number + 2))
         return Outcome(best, "mixture", held_out={"rows": len(test), **scores})
 
     def _held_out(self, sample: Block) -> tuple[Block, Block]:
@@ -131,11 +131,6 @@ class MixtureTrainer:
         remedy = "lower n_hidden or n_experts"
         school.job.memory.require_solver(school.held_bytes, "The gate", remedy)
         return Gate.untrained(sample.X, self.n_hidden, school.n_experts, self._seed(2))
-
-
-def _stands_for(sample: Block, counts: Array) -> Array:
-    """How many of its class's rows each row of the sample stands for."""
-    return (counts / np.bincount(sample.y))[sample.y]
 
 
 def _row_bytes(block: Block) -> float:

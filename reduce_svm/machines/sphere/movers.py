@@ -15,12 +15,11 @@ from reduce_svm.machines.sphere.steps import move_ball, shift_weight, touch_sphe
 from reduce_svm.runtime.simd import aligned_empty
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.descent import Descent
+from reduce_svm.solver.dual import FLOAT32_ROUNDING, FLOAT32_TOL, FLOAT64_ROUNDING
 from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.pulse import Pulse
 from reduce_svm.solver.steps import HostSteps, Variables
 
-_FLOAT32_ROUNDING, _FLOAT64_ROUNDING = 5e-8, 2e-16  # of a margin, for each unit of |coef|
-_FLOAT32_GAP = 1e-4  # the tightest that is sought in float32
 _PATIENCE, _LITTLE_PATIENCE = 20_000_000, 3_000_000  # steps
 _WALKERS, _WALK_STEPS = 256, 20_000  # rows of each class, and steps on one tile
 
@@ -86,9 +85,9 @@ class Sphere(Mover):
         gram, n, single = core.gram, len(core.rows), core.gram.in_float32
         # Half of what the rule allows, which leaves room for rounding and for W to fall.
         goal = (1 - float(np.max(self.threshold(eps, core.W, 2 + gram.ridge)))) / 2
-        if single and goal < _FLOAT32_GAP:
+        if single and goal < FLOAT32_TOL:
             return False
-        rounding = gram.ceiling * (_FLOAT32_ROUNDING if single else _FLOAT64_ROUNDING)
+        rounding = gram.ceiling * (FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)
         patience = (_LITTLE_PATIENCE if single else _PATIENCE) + 100 * n
         descent = Descent(self.steps(), rounding, patience, Limits(pulse=pulse))
         variables = Variables(core.coef, 1 - core.margin, np.zeros(n), np.full(n, np.inf))
