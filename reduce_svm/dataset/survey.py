@@ -80,24 +80,31 @@ def encoded(data: Dataset, labels: Array, codes: Array, class_weight: Array) -> 
 
 def recode(block: Block, positions: Array, codes: Array, class_weight: Array) -> Block:
     """`encoded` for one block, whose labels are at these positions."""
-    weight = class_weight[positions]
+    weight = class_weight.take(positions)
     if len(block.weight):
         weight *= block.weight
-    block = replace(block, y=codes[positions], weight=weight)
+    block = replace(block, y=codes.take(positions), weight=weight)
     return block if weight.all() else block.take(np.flatnonzero(weight))
 
 
 def _encode(labels: Array, codes: Array, class_weight: Array, block: Block) -> Block:
-    return recode(block, positions_among(labels, block), codes, class_weight)
+    known, positions = _known_labels(labels, block)
+    return recode(block, positions, codes[known], class_weight[known])
 
 
 def positions_among(labels: Array, block: Block) -> Array:
     """Each row's position in the sorted labels that an earlier pass found."""
+    known, positions = _known_labels(labels, block)
+    return known[positions]
+
+
+def _known_labels(labels: Array, block: Block) -> tuple[Array, Array]:
+    """`factorise`, with the block's labels as positions in `labels`."""
     found, positions = factorise(block)
     known = np.searchsorted(labels, found)
     if (labels.take(known, mode="clip") != found).any():
         raise changed_data_error()
-    return known[positions]
+    return known, positions
 
 
 def factorise(block: Block) -> tuple[Array, Array]:

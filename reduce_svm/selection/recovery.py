@@ -97,4 +97,6 @@ def in_chunks(
 
 
 def _find_wanted(wants: Callable[[Block], Array], seed: int, block: Block) -> Found:
-    return Found.among(block, wants(block), random_keys(seed, block.rows))
+    member = wants(block)
+    block = block.take(wanted := np.flatnonzero(member.any(axis=1)))
+    return Found(block, member[wanted], random_keys(seed, block.rows))

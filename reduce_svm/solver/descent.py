@@ -3,6 +3,7 @@
 import math
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,27 @@ _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _STEPS_A_ROW = 20  # of a working set, in one round
-_SHRINK_BELOW = 0.55  # of the rows
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
-# The gap from which rows far from the margin rarely come back, and the share of it that is near.
-_SETTLING, _DEAR_SETTLING = (1.0, 0.3), (5.0, 0.15)
-# Until then: the share of the gap that is near, and the share that those rows' solve may leave.
-_FIRST_NEAR, _NEAR, _LEFT = 0.0, 0.05, 0.15
+_LEFT = 0.15  # of the gap, by the solve of a shrunk problem
+
+
+class _Band(NamedTuple):
+    """How near the margin a row must lie to stay in a shrunk problem, as shares of the gap.
+
+    From the gap `settling` on, other rows rarely come back. Shrinking pays if at most the share
+    `most` of the rows stay.
+    """
+
+    first: float
+    later: float
+    settled: float
+    settling: float
+    most: float
+
+
+_BAND = _Band(first=0.0, later=0.05, settled=0.3, settling=1.0, most=0.55)
+_DEAR_BAND = _BAND._replace(settled=0.15, settling=5.0)
+_GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3)  # where further rows cost little
 
 
 @dataclass
@@ -155,13 +171,15 @@ class Descent:
         takes a wider band once the gap is small, and solves it to the end.
         """
         gap, outermost = survey.gap, not self._set_aside
-        settling, share = _DEAR_SETTLING if is_dear(gram) else _SETTLING
-        if outermost and gap < settling:
-            width, goal = max(0.05, share * gap), 0.0
+        space = gram.points.space
+        gridded = space.gridded and not space.local
+        band = _DEAR_BAND if is_dear(gram) else _GRID_BAND if gridded else _BAND
+        if outermost and gap < band.settling:
+            width, goal = max(0.05, band.settled * gap), 0.0
         else:
-            width, goal = gap * (_FIRST_NEAR if outermost and not again else _NEAR), gap * _LEFT
+            width, goal = gap * (band.first if outermost and not again else band.later), gap * _LEFT
         active = self.steps.contenders(variables, survey.bias - width, survey.bias + width)
-        if int(np.count_nonzero(active)) > _SHRINK_BELOW * len(gram):
+        if int(np.count_nonzero(active)) > band.most * len(gram):
             return False
         return self.run_part(gram, variables, active, max(tol, goal))
 

@@ -16,6 +16,7 @@ from reduce_svm.solver.pool import Pool
 # Rows this close to the margin come along: the next solve may need them, and the solver rechecks
 # them in float64. The rest are safe by far more than any rounding.
 SLACK = 0.2
+_WORTH_A_COPY = 0.1  # the share of a block in the pool, from which leaving those rows out pays
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class _Check:
         outside = np.ones((len(block), self.member.shape[1]), bool)
         outside[pooled] = ~self.member[span]
         reach = 1 + max(self.slack, 2 * self.tol)
-        if len(open_rows := np.flatnonzero(outside.any(axis=1))) < len(block):
+        if len(pooled) > _WORTH_A_COPY * len(block):
+            open_rows = np.flatnonzero(outside.any(axis=1))
             block, outside = block.take(open_rows), outside[open_rows]
 
         margins = np.where(outside, self.model.margins(block), np.inf)
