@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from reduce_svm.kernels.space import Space
 
 _GIVEN_COST = 1000  # so that values which come through Python are kept
+_COARSEST_DISTANCE = 5e-4  # the rounding of a scaled squared distance that a solver can bear
 _NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
 
 
@@ -45,12 +46,19 @@ class Points:
         return 8 + self.matrix.shape[1]
 
     def log10_ceiling(self) -> float:
-        """The magnitude that kernel values among these points can reach."""
+        """The magnitude that kernel values among these points can reach, as they are computed.
+
+        It is infinite where distances from dot products lose their digits at this precision.
+        """
         if given := self.space.kernel.given:
             return math.log10(given.magnitude)
         if self.space.direct:
             return 0.0 if np.isfinite(self.matrix).all() else np.inf
-        return self.space.kernel.log10_ceiling(2 * float(self.rows[3].max()))
+        kernel, squared_norm = self.space.kernel, 2 * float(self.rows[3].max())
+        rounding = squared_norm * float(np.finfo(self.space.dtype).eps)
+        if kernel.decays and rounding > _COARSEST_DISTANCE:
+            return np.inf
+        return kernel.log10_ceiling(squared_norm)
 
     @cached_property
     def rows(self) -> loops.Rows:

@@ -23,7 +23,7 @@ _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the den
 _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too large
 _FEW, _WIDE = 4, 64  # features up to which dots are no faster than differences, and far faster
 _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep their digits
-_OUTLYING_NORM = 32.0  # and the most for any one row
+_OUTLYING_NORM, _OUTLYING_NORM_IF_WIDE = 32.0, 1024.0  # and the most for any one row
 _HARMLESS_OFFSET = 1.0  # the scaled squared distance from the origin that is not worth a shift
 _FAR, _FAR_IF_COMPACT = 48, 4  # scaled squared distances
 _SORTED_ROWS = 1024
@@ -79,28 +79,28 @@ class Space:
 
         norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
         cancels, density = kernel.decays and not norm <= _MILD_NORM, filled.sum() / d
-        sparse = bool(
-            (density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card)
-            or (density < _NEVER_DENSE and sp.issparse(X))
-        )
-        if kernel.uses_distance and not sparse and (cancels or not plain._suits_dots(X)):
+        skips_zeros = density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card
+        stays_sparse = sp.issparse(X) and (skips_zeros or density < _NEVER_DENSE)
+        if kernel.uses_distance and not stays_sparse and (cancels or not plain._suits_dots(X)):
             sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_card
             local = sortable and _mostly_far(kernel, sample)
             gridded = kernel.name == "rbf" and d <= GRID_FEATURES
             return replace(plain, direct=True, local=local, gridded=gridded)
-        filled[far] = 1
+        sparse = bool(skips_zeros or stays_sparse)
+        filled[far] = 1  # once shifted
         if sparse and not pays_to_group(filled):
             return replace(plain, sparse=True, group=1)
         return replace(plain, sparse=sparse, pattern=pattern_bits(columns, filled, d))
 
     def _suits_dots(self, X: Matrix) -> bool:
-        """On few features dots gain less, so there one outlying row is reason enough to refuse."""
-        if X.shape[1] >= _WIDE:
-            return True
-        if X.shape[1] <= _FEW or self.kernel.name != "rbf" or self.on_card:
+        """One row far from the origin is reason to refuse, and sooner where dots gain less."""
+        d, wide = X.shape[1], X.shape[1] >= _WIDE
+        if not self.kernel.decays:
+            return wide
+        if not wide and (d <= _FEW or self.kernel.compact or self.on_card):
             return False
-        farthest = _largest_norm(read_only(to_dense(X)), self._origin(X.shape[1]))
-        return farthest * self.kernel.scale**2 <= _OUTLYING_NORM
+        farthest = _largest_norm(read_only(to_dense(X)), self._origin(d)) * self.kernel.scale**2
+        return farthest <= (_OUTLYING_NORM_IF_WIDE if wide else _OUTLYING_NORM)
 
     def _origin(self, d: int) -> Array:
         origin = np.zeros(d)
