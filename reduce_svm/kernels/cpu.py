@@ -18,6 +18,7 @@ from reduce_svm.runtime.simd import aligned_empty
 from reduce_svm.runtime.threads import run_tickets
 
 TILE_VALUES = 1 << 18  # stay in the cache
+_GROUPED_VALUES = 1 << 20  # of a sum's sources at a time, since their groups are a copy
 
 put = fetch = np.asarray
 own_stream = nullcontext
@@ -89,7 +90,8 @@ def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks
     if given := targets.space.kernel.given:
         out[places, len(targets) :] = 0
         for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
-            out[places[rows], : len(targets)] = values
+            with np.errstate(over="ignore"):  # the solver then goes on in float64
+                out[places[rows], : len(targets)] = values
         return
     grouped, _, order = sources.as_sources(picks)
     arguments = (grouped, picks, places[order], out)
@@ -109,7 +111,13 @@ def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -
         sources = Points(sources.space, total[None].astype(sources.space.dtype))
         picks, weights = np.zeros(1, np.int64), np.ones(1)
     out = np.zeros((1, targets.padded))
-    _add_sums(out, targets, sources, sources.as_sources(picks), (weights, picks, picks))
+
+    def add(part: slice) -> None:
+        own = picks[part]
+        _add_sums(out, targets, sources, sources.as_sources(own), (weights[part], own, own))
+
+    step = len(picks) if sources.space.direct else int(_GROUPED_VALUES / sources.cost)
+    in_parts(len(picks), max(step, loops.BATCH), add)
     return out[0, : len(targets)]
 
 

@@ -5,8 +5,9 @@ A Gaussian is the convolution of two narrower ones, g. On evenly spaced nodes t,
     k(x, z) = c * sum over t of g(x, t) g(z, t),
 
 to within rounding, since the trapezoid rule's error on a Gaussian falls like exp(-1 / spacing^2).
-So the sources are spread onto a grid once, and each target reads the grid. Both g
-and the grid are products over the features, so a target needs only one exponential a node and axis.
+So the sources are spread onto a grid once, and each target reads the grid. Both g and the grid are
+products over the features, so a target needs only one exponential a node and axis. The error is
+small beside the weights, not beside the sum: far from all sources, a sum has no digits left.
 """
 
 import math
@@ -37,7 +38,8 @@ from reduce_svm.runtime.simd import (
 )
 from reduce_svm.runtime.threads import check_stop, run_tickets
 
-# Costs, in the direct loop's kernel values.
+# In the direct loop's kernel values: a target's cost for each cell and for each node, a source's as
+# a multiple of a target's, and the cost of any grid.
 _CELL_COST, _NODE_COST, _SPREAD_COST, _SETUP_COST = 1 / 16, 1, 4, 1e6
 _LEAST_GAIN, _LEAST_GAIN_IF_LOCAL = 1.3, 30  # there the direct loop skips most sources
 _FEWEST_SOURCES = 48

@@ -42,7 +42,9 @@ POLYNOMIAL = 3  # (x.z + coef0)^degree
 SIGMOID = 4  # tanh(x.z + coef0)
 
 GROUP = 6
-BATCH = 48  # sources at a time: their values stay in the first-level cache
+# Sources at a time, whose values stay in the first-level cache. The loops write whole groups, or
+# three sources at once, so it must be a multiple of both.
+BATCH = 48
 _RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
 _TWO_LOG2_E = 2 * np.log2(np.e)
 

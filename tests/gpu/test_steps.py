@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 
 from reduce_svm.kernels.cuda.primitives import fetch, put
+from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.runtime.threads import allow_device
+from reduce_svm.solver.active_set import newton_moves
 from reduce_svm.solver.cuda.steps import CardSteps
+from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.steps import HostSteps, Variables
-from tests.oracles import gap_of
+from tests.oracles import gap_of, kernel_matrix
+from tests.samples import blobs
 from tests.solver.test_dual import Dual
 
 pytestmark = pytest.mark.usefixtures("card")
@@ -60,3 +64,20 @@ def test_a_round_waits_for_the_card_once(emulated, monkeypatch):
     rounds = emulated.launched.count("optimise<float>")
     assert rounds > 5
     assert emulated.waits <= rounds + 16  # the start, and the recheck at the end
+
+
+@pytest.mark.parametrize("sided", [False, True])
+def test_newton_moves_are_the_hosts(sided, card):
+    (X, y), found = blobs(40), []
+    sign = 2.0 * y - 1
+    start = sign * np.random.default_rng(0).uniform(0.1, 0.9, len(y))
+    residual = sign - kernel_matrix(X, X, "rbf") @ start
+    for device in ("cpu", "cuda"):
+        with allow_device(device):
+            gram = Gram.of(Kernel("rbf"), X).to_float64()
+            arrays = (start.copy(), residual, np.minimum(sign, 0), np.maximum(sign, 0))
+            variables = Variables(*map(gram.device.put, arrays))
+            moves = newton_moves(gram, variables, gram.device.arange(len(y)), 0.0, sided)
+            found.append([gram.device.fetch(a) for a in (variables.coef, gram.product(*moves))])
+    assert (found[0][0] != start).all()
+    np.testing.assert_allclose(*found, atol=1e-8)

@@ -6,7 +6,9 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reduce_svm.kernels import cpu
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sum, kernel_sums, tile
 from reduce_svm.kernels.space import Space
 from reduce_svm.runtime.threads import Stopped, allow
@@ -121,13 +123,28 @@ def test_groups_skip_the_zeros_of_one_hot_columns(container, levels):
     assert np.diff(firsts).mean() < 6.2
 
 
-def test_an_outlying_row_costs_no_digits():
-    rng = np.random.default_rng(0)
-    X = draw(rng, 600, "narrow")
+@pytest.mark.parametrize("layout", ["narrow", "wide", "dense, mostly zero"])
+def test_an_outlying_row_costs_no_digits(layout):
+    X = draw(np.random.default_rng(0), 600, layout)
     X[[1, 3]] += 1e3  # rows that the sample misses
     space = Space.suited_to(Kernel(*KERNELS[0]), X)
     values = tile(space.embed(X[:4]), space.embed(X[:4]))[:, :4]
     np.testing.assert_allclose(values, kernel_matrix(X[:4], X[:4], *KERNELS[0]), atol=2e-4)
+
+
+@pytest.mark.parametrize("layout", ["wide", "sparse, in groups"])
+def test_a_sum_groups_only_some_of_its_sources_at_a_time(layout, monkeypatch):
+    counts, as_sources = [], Points.as_sources
+    monkeypatch.setattr(cpu, "_GROUPED_VALUES", 1)
+    monkeypatch.setattr(
+        Points, "as_sources", lambda *own: counts.append(len(own[1])) or as_sources(*own)
+    )
+    rng = np.random.default_rng(0)
+    X, picks, weights = draw(rng, 100, layout), rng.permutation(100), rng.normal(size=100)
+    points = Space.suited_to(Kernel(*KERNELS[0]), X, np.float64).embed(X)
+    sums = cpu.kernel_sum(points, points, picks, weights)
+    np.testing.assert_allclose(sums, weights @ kernel_matrix(X[picks], X, *KERNELS[0]), atol=1e-11)
+    assert counts == [48, 48, 4]
 
 
 def test_a_stopped_task_computes_nothing():
