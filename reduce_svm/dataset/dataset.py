@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, NoReturn, Protocol, Self
 
 from reduce_svm.dataset.block import Block
 
@@ -92,6 +92,13 @@ class Dataset:
     def map(self, step: Callable[[Block], Block]) -> Self:
         """Apply `step` to each block, lazily."""
         return replace(self, steps=(*self.steps, step))
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        """NumPy would wrap the object, and other libraries then fail with no hint of the cause."""
+        raise TypeError(
+            "A Dataset is lazy, and only reduce_svm's own estimators read it. To scale it, use "
+            "TableEncoder, and to search for parameters, PathSearchCV."
+        )
 
     def __repr__(self) -> str:
         rows, features = ("?" if n is None else f"{n:,}" for n in (self.n_rows, self.n_features))

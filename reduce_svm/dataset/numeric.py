@@ -24,7 +24,10 @@ def with_columns(data: Dataset, names: tuple[str, ...]) -> Dataset:
         return data
     position = {name: number for number, name in enumerate(data.feature_names)}
     if missing := [name for name in names if name not in position]:
-        raise ValueError(f"The data lacks columns that the model was trained on: {missing[:10]}.")
+        raise ValueError(
+            f"The data lacks columns that the model was trained on: {missing[:10]}. Columns "
+            "that are dropped, or read as ids, labels or weights, do not count."
+        )
     picked = data.map(partial(_pick_columns, np.array([position[name] for name in names])))
     return replace(picked, n_features=len(names), feature_names=names)
 

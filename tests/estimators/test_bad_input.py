@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import reduce_svm as rs
 from reduce_svm.events import StageStarted, listening
@@ -153,3 +155,8 @@ def test_a_failed_fit_leaves_the_earlier_model_whole():
     with pytest.raises(ValueError, match="1 class"):
         model.fit(X[:, :2], np.zeros(60))
     np.testing.assert_array_equal(model.predict(TABLE), before)
+
+
+def test_a_dataset_given_to_a_scikit_learn_scaler():
+    with pytest.raises(TypeError, match=r"Dataset is lazy.*TableEncoder"):
+        make_pipeline(StandardScaler(), rs.TwoStageSVC()).fit(rs.synthetic.line(100))

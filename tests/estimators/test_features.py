@@ -55,6 +55,12 @@ def test_a_missing_column_is_named():
         model.predict(dd.from_pandas(TABLE.rename(columns={"c": "z"}), npartitions=2))
 
 
+def test_a_feature_that_is_read_as_an_id_is_explained(tmp_path):
+    TABLE.to_parquet(tmp_path / "new.parquet")
+    with pytest.raises(ValueError, match=r"lacks columns.*'c'.*read as ids"):
+        rs.TwoStageSVC().fit(TABLE, y).predict(rs.read(tmp_path / "new.parquet", ids="c"))
+
+
 @pytest.mark.parametrize("columns", [[0, *"bcde"], list("abcda")], ids=["mixed", "repeated"])
 @pytest.mark.parametrize("wrap", [pd.DataFrame, dd.from_pandas])
 def test_names_that_cannot_be_matched_are_refused(wrap, columns):
