@@ -14,7 +14,7 @@ from reduce_svm.imports import import_quickly
 from reduce_svm.monitor.text import printable
 
 _BROKEN_PIPE = 141  # as a shell reports death by SIGPIPE
-_MEANT_FOR_USERS = (ValueError, TypeError, ImportError, OSError, MemoryError)
+_MEANT_FOR_USERS = (ValueError, TypeError, ImportError, OSError, MemoryError, RuntimeError)
 
 
 def program() -> NoReturn:

@@ -78,8 +78,8 @@ def grouped(shape: Shape, rows: Rows, picks: Array) -> Rows:
         row = members[s] = picks[min(s, len(picks) - 1)]
         offsets[s] = -2 * half_norms[row] if factor == 2 else 0
         most += starts[row + 1] - starts[row] if len(starts) else 0
-    most = min(most, 1 + n_groups * d)
-    firsts, slots = np.empty(n_groups + 1, np.int64), np.empty(d * (size > 1), np.int64)
+    most, merges = min(most, 1 + n_groups * d), size > 1 and len(starts) > 0
+    firsts, slots = np.empty(n_groups + 1, np.int64), np.empty(d * merges, np.int64)
     groups = (np.empty(most * size, values.dtype), np.empty(most, np.uint32), firsts, offsets)
     firsts[0] = 0
     for k in range(len(slots)):

@@ -19,7 +19,7 @@ from reduce_svm.solver.pool import Pool, Problem
 
 _FEWEST_PAIRS = 64  # that make up for compiling the loop
 _MOST_WORK = 1.2e7  # multiply-adds, beyond which float32 saves more than the interpreter costs
-_USUAL_SET, _MOST_ROWS, _MOST_STEPS = 200, 1500, 20_000
+_USUAL_SET, _MOST_ROWS, _MOST_STEPS = 200, 1320, 20_000  # a pair then takes at most 32 MB
 _PAIRS_A_CALL = 32
 _FLOAT32_ERROR = 3e-7  # of a decision value, for each unit of the multipliers' norm
 _FIELDS = ("bias", "top", "bottom", "rounding", "steps")
