@@ -23,14 +23,13 @@ _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows bea
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _STEPS_A_ROW = 20  # of a working set, in one round
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
-_LEFT = 0.15  # of the gap, by the solve of a shrunk problem
 
 
 class _Band(NamedTuple):
     """How near the margin a row must lie to stay in a shrunk problem, as shares of the gap.
 
     From the gap `settling` on, other rows rarely come back. Shrinking pays if at most the share
-    `most` of the rows stay.
+    `most` of the rows stay. Before `settling`, their solve may leave the share `left` of the gap.
     """
 
     first: float
@@ -38,11 +37,12 @@ class _Band(NamedTuple):
     settled: float
     settling: float
     most: float
+    left: float
 
 
-_BAND = _Band(first=0.0, later=0.05, settled=0.3, settling=1.0, most=0.55)
-_DEAR_BAND = _BAND._replace(settled=0.15, settling=5.0)
-_GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3)  # where further rows cost little
+_BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.55, left=0.1)
+_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0)
+_GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3, left=0.15)  # further rows cost little
 
 
 @dataclass
@@ -177,7 +177,10 @@ class Descent:
         if outermost and gap < band.settling:
             width, goal = max(0.05, band.settled * gap), 0.0
         else:
-            width, goal = gap * (band.first if outermost and not again else band.later), gap * _LEFT
+            width, goal = (
+                gap * (band.first if outermost and not again else band.later),
+                gap * band.left,
+            )
         active = self.steps.contenders(variables, survey.bias - width, survey.bias + width)
         if int(np.count_nonzero(active)) > band.most * len(gram):
             return False
