@@ -63,6 +63,8 @@ def nearest_points(
         else:
             problem, margins = last.problem, last.pool.model(last.problem).margins(sample)[:, 0]
             pool = _started(problem, sample, nu, margins, _BAND)
+        if share == 1 and len(pool) == len(rows):
+            return _solved(NearestPoints(problem, pool), min(tol, _LOOSE_TOL), *limits)
         last = _solved(NearestPoints(problem, pool), _LOOSE_TOL, *limits)
         if last.meet and share >= min(1, _GROWTH * shares[-1]):
             return last  # more rows only widen the hulls, though the first sample may mislead
