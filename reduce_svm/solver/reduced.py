@@ -185,6 +185,7 @@ class PairDescent:
     def restart(self) -> None:
         """The rows or the precision changed, so the objective did."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
+        self.damping = _DAMPING
 
     def observe(self, loss: float, loss_gradient: Array, usual_loss: float, cheap: bool) -> bool:
         """Move to the trial point if it is better, and say so; or else shorten the step.
@@ -206,7 +207,8 @@ class PairDescent:
             # On the quadratic model the slope would have fallen to zero.
             misled = abs(gradient @ step) > 0.3 * abs(slope)
             aged = self.gained > _LARGE_GAIN or len(self.history) >= _MANY_STEPS
-            if misled and self.full_step and gradient @ step < 0:  # the step was too short
+            # Steps that still fall short, with all that the last ones taught, are damped too much.
+            if misled and self.full_step and gradient @ step < 0 and len(self.history) > 1:
                 self.damping /= _EASING
             if not self.full_step or (misled and (cheap or aged)):
                 self.factor = None
