@@ -34,12 +34,17 @@ def test_support_vectors_are_counted_through_shrinking():
     X, y, _ = rs.synthetic.arrays(rs.synthetic.overlap(8_000))
     sign, counts = y.astype(float), []
     variables = Variables(0 * sign, sign.copy(), np.minimum(sign, 0), np.maximum(sign, 0))
-    every_round = SimpleNamespace(due=0, beat=lambda gap, n_support: counts.append(n_support))
-    Descent(HostSteps(), 0, 1e9, Limits(pulse=every_round)).run(
-        Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3
-    )
-    assert counts[0] == 0
-    np.testing.assert_allclose(counts[-3:], np.count_nonzero(variables.coef), rtol=0.02)
+
+    def beat(gap, n_support):
+        aside = sum(np.count_nonzero(coef[rows]) for coef, rows in descent._set_aside)
+        counts.append((n_support, aside))
+
+    descent = Descent(HostSteps(), 0, 1e9, Limits(pulse=SimpleNamespace(due=0, beat=beat)))
+    descent.run(Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3)
+    # The last shrunk problem ends on the solution, with many support vectors set aside.
+    n_support, (last_shrunk, aside) = np.count_nonzero(variables.coef), counts[-2]
+    assert counts[0] == (0, 0) and counts[-1] == (n_support, 0)
+    assert last_shrunk == n_support and aside > n_support / 4
 
 
 def test_time_left_follows_the_pace_or_is_not_given():
