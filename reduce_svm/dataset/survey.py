@@ -51,7 +51,7 @@ class Survey:
     labels : array of shape (k,), sorted
     counts, weighted_counts : int arrays of shape (k,)
     moments : over all entries of X
-    weight : float, the total of the rows' own
+    weights : array of shape (k,), each class's total of the rows' own
     sample : Block, whose `y` is the position in `labels`
     floor : int, the plan's, as far as it had to be halved
     """
@@ -60,9 +60,13 @@ class Survey:
     counts: Array
     weighted_counts: Array
     moments: _Moments
-    weight: float
+    weights: Array
     sample: Block
     floor: int
+
+    @property
+    def weight(self) -> float:
+        return float(self.weights.sum())
 
     @property
     def variance(self) -> float:
@@ -166,14 +170,16 @@ def checked_weights(block: Block) -> Array:
 
 def _survey_block(plan: SamplePlan, block: Block) -> Survey:
     labels, positions = factorise(block)
+    weighted = len(block.weight) > 0
     block = replace(block, y=positions, weight=checked_weights(block))
     counts = np.bincount(positions)
+    weights = np.bincount(positions, block.weight) if weighted else counts
     moments = _moments(block)
     if not block.weight.all():
         block = block.take(np.flatnonzero(block.weight))
     weighted_counts = np.bincount(block.y, minlength=len(labels))
     sample, floor = _sample(plan, block, plan.floor)
-    return Survey(labels, counts, weighted_counts, moments, block.weight.sum(), sample, floor)
+    return Survey(labels, counts, weighted_counts, moments, weights, sample, floor)
 
 
 def _moments(block: Block) -> _Moments:
@@ -239,14 +245,15 @@ def united(parts: Sequence[Array]) -> Array:
 def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
     labels = united([part.labels for part in parts])
     counts, samples = np.zeros((2, len(labels)), np.int64), []
+    weights = np.zeros(len(labels))
     for part in parts:
         positions = np.searchsorted(labels, part.labels)
         counts[:, positions] += (part.counts, part.weighted_counts)
+        weights[positions] += part.weights
         samples.append(replace(part.sample, y=positions[part.sample.y]))
     sizes, means, squares = np.array([part.moments for part in parts]).T
     mean = np.average(means, weights=sizes)
     moments = _Moments(sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
     sample, floor = _sample(plan, Block.join(samples), floor)
-    weight = sum(part.weight for part in parts)
-    return Survey(labels, counts[0], counts[1], moments, weight, sample, floor)
+    return Survey(labels, counts[0], counts[1], moments, weights, sample, floor)

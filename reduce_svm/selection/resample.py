@@ -64,5 +64,8 @@ def _select(selector: "Selector", data: Dataset, seed: int, engine: Engine) -> B
 
     block = selection.block
     weight = block.weight if selection.stands_for is None else selection.stands_for
+    # Selectors favour rare classes, which would otherwise weigh more than they do in the source.
+    totals = found.weights[found.weighted_counts > 0]
+    weight = weight * (totals / np.bincount(block.y, weight))[block.y]
     order = np.lexsort((block.rows, block.rows < 0))
     return replace(block, y=classes.labels[block.y], weight=weight).take(order)

@@ -42,7 +42,8 @@ class Selector(BaseEstimator):
     sample_indices_ : int array of shape (n_kept,)
         After `fit_resample`: source row numbers, and -1 for an invented row.
     sample_weight_ : array of shape (n_kept,)
-        A kept row's own weight, or the total of the rows that an invented one stands for.
+        The weight that each kept row stands for. Each class adds up to its total in the source,
+        shared out by the rows' own weights, or by their members' where they are cluster centres.
     """
 
     random_state: Any = None

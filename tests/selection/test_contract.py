@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 import reduce_svm as rs
+from reduce_svm.selection.chain import Chain
 from tests import oracles
 from tests.samples import blobs, checkerboard, sparse_rows
 
@@ -60,10 +61,28 @@ def test_kept_rows_are_source_rows_with_their_labels_and_weights(selector):
     np.testing.assert_array_equal(kept[real], X[rows[real]])
     np.testing.assert_array_equal(kept_labels[real], labels[rows[real]])
     assert (weight[rows[real]] > 0).all()
-    if real.all():
-        np.testing.assert_array_equal(kept_weight, weight[rows])
-    else:
-        assert kept_weight.sum() == pytest.approx(weight.sum())
+    for label in "abc":
+        own = kept_labels == label
+        assert kept_weight[own].sum() == pytest.approx(weight[labels == label].sum())
+        if real.all():
+            factors = kept_weight[own] / weight[rows[own]]
+            np.testing.assert_allclose(factors, factors[0])
+
+
+@pytest.mark.parametrize(
+    "selector",
+    [rs.RandomSelection(), *TAKE_SPARSE, *NEED_DENSE, *map(Chain, CHAINS), NearestToMean()],
+    ids=repr,
+)
+@pytest.mark.parametrize("lazy", [False, True])
+def test_weights_restore_the_shares_of_the_classes(selector, lazy):
+    rows = np.random.default_rng(0).normal(size=(8000, 2))
+    labels = np.digitize(rows[:, 0], [-2, 1.65])
+    weight = np.choose(labels, [0, 1, 3]) if lazy else None
+    _, kept, _, kept_weight = resampled(
+        selector, da.from_array(rows, (3000, 2)) if lazy else rows, labels, weight
+    )
+    np.testing.assert_allclose(np.bincount(kept, kept_weight), np.bincount(labels, weight))
 
 
 @every_selector
