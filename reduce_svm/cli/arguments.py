@@ -167,6 +167,8 @@ def _add_read_options(add: _AddOption) -> None:
         add(flag, "COLUMN,...", purpose, type=_values, action="extend")
     add("--format", "NAME", "parquet, csv, tsv, libsvm, npy or zarr (from the suffix)")
     add("--trim-labels", "CHARACTERS", "to remove from both ends of each label")
+    missing = "CSV: what else stands for no label"
+    add("--missing-labels", "TEXT,...", missing, type=lambda text: text.split(","), action="extend")
     add("--storage-options", "KEY=VALUE,...", "for the file system of a URL", type=_pairs)
     add("--delimiter", "CHARACTER", "CSV: between values")
     add("--decimal", "CHARACTER", "CSV: . or ,")
@@ -205,7 +207,12 @@ def _pairs(text: str) -> dict[Any, Any]:
     pairs = [item.rpartition("=") for item in text.split(",")]
     if not all(key and value for key, _, value in pairs):
         raise ArgumentTypeError(f"expected KEY=VALUE,... and got {text!r}")
-    return {_value(key): _value(value) for key, _, value in pairs}
+    return {_key(key): _value(value) for key, _, value in pairs}
+
+
+def _key(text: str) -> Any:
+    """01 is another class than 1."""
+    return text if text.isdecimal() and text != str(int(text)) else _value(text)
 
 
 def _class_weight(text: str) -> Any:

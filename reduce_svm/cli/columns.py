@@ -4,16 +4,13 @@ from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from reduce_svm.cli.arguments import section
+from reduce_svm.cli.unnamed import by_number, note_layout, read_bare
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers import read
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.persistence.model_file import ModelFile, read_model_file
 from reduce_svm.persistence.scaling import steps_of
-
-_ROLES = ("target", "weight", "columns", "drop", "ids")
 
 
 def require_labels(data: Dataset) -> None:
@@ -21,14 +18,7 @@ def require_labels(data: Dataset) -> None:
         raise ValueError("Name the column of labels with --target, such as -1 for the last.")
 
 
-def is_file(column: Any) -> bool:
-    """Beside .npy or Zarr features, the labels and weights may be files of their own."""
-    return isinstance(column, str) and (
-        column.lower().endswith(".npy") or ".zarr" in column.lower()
-    )
-
-
-def note_columns(arguments: Namespace, data: Dataset) -> dict[str, Any]:
+def note_columns(arguments: Namespace, data: Dataset, classifies: bool) -> dict[str, Any]:
     """What to keep in the model file, so that the columns need not be chosen again."""
     paths, options = arguments.data, section(arguments, "read.")
     if data.n_features is None:  # LIBSVM text has no columns to choose
@@ -36,10 +26,9 @@ def note_columns(arguments: Namespace, data: Dataset) -> dict[str, Any]:
     if data.feature_names is not None:
         target = options.get("target")
         if isinstance(target, int):  # new files may order their columns differently
-            (target,) = _read_bare(paths, options, columns=target).feature_names or (None,)
+            (target,) = read_bare(paths, options, columns=target).feature_names or (None,)
         return {"target": target}
-    roles = {k: v for k, v in options.items() if k in _ROLES and not is_file(v)}
-    return {**roles, "n_columns": _read_bare(paths, options).n_features}
+    return note_layout(paths, options, classifies)
 
 
 def open_model_and_data(arguments: Namespace, labelled: bool) -> tuple[Any, Dataset]:
@@ -51,20 +40,20 @@ def open_model_and_data(arguments: Namespace, labelled: bool) -> tuple[Any, Data
     data = read(paths, **given)
     if data.n_features is None:
         return saved.model, data
-    options = _with_training_roles(saved, data, paths, given)
+    options = _with_training_roles(saved, data, paths, given, labelled)
     if not labelled and "target" not in given:
         options.pop("target", None)  # the labels of new rows may well be blank
     data = read(paths, **options)
-    if data.text and (texts := _text_columns(steps, data, options.get("target"))):
+    if data.text and (texts := _text_columns(steps, data)):
         options["as_text"] = [*texts, *options.get("as_text", ())]
         data = read(paths, **options)
     return saved.model, data
 
 
 def _with_training_roles(
-    saved: ModelFile, data: Dataset, paths: Sequence[str], given: dict[str, Any]
+    saved: ModelFile, data: Dataset, paths: Sequence[str], given: dict[str, Any], labelled: bool
 ) -> dict[str, Any]:
-    """By name if both sides have names; else by number, in files as wide as those of training."""
+    """By name if both sides have names; else by number."""
     noted, names = saved.columns, getattr(steps_of(saved.model)[0], "feature_names_in_", None)
     roles: dict[str, Any] = {}
     if names is not None and data.feature_names is not None:
@@ -72,26 +61,16 @@ def _with_training_roles(
             roles["columns"] = list(names)
         if noted.get("target") in data.feature_names:
             roles["target"] = noted["target"]
-    elif "n_columns" in noted and noted["n_columns"] == _read_bare(paths, given).n_features:
-        roles = {"target": noted.get("target"), "columns": noted.get("columns")}
-        unused = [noted[role] for role in ("target", "weight") if role in noted]
-        unused += [*noted.get("drop", ()), *noted.get("ids", ()), *given.get("drop", ())]
-        return roles | given | {"drop": unused}
+    elif "n_columns" in noted:
+        return by_number(saved, paths, given, labelled)
     return roles | given
 
 
-def _text_columns(steps: list[Any], data: Dataset, target: Any) -> list[Any]:
+def _text_columns(steps: list[Any], data: Dataset) -> list[Any]:
     """The CSV columns that were text in training. In these files they may look like numbers."""
     from reduce_svm.dataset.readers.csv_files import feature_columns
 
     present, names = feature_columns(data), getattr(steps[0], "feature_names_in_", None)
     encoded = present if names is None or data.feature_names is None else names
     codes = zip(encoded, getattr(steps[0], "codes_", ()), strict=False)
-    texts = [name for name, code in codes if code.kind == "text" and name in present]
-    classes = getattr(steps[-1], "classes_", np.empty(0))
-    return [*texts, target] if target is not None and classes.dtype.kind in "OUT" else texts
-
-
-def _read_bare(paths: Sequence[str], options: dict[str, Any], **roles: Any) -> Dataset:
-    """The files without the options that give columns their roles."""
-    return read(paths, **{k: v for k, v in options.items() if k not in _ROLES}, **roles)
+    return [name for name, code in codes if code.kind == "text" and name in present]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from reduce_svm.archive import check_writable
 from reduce_svm.cli.arguments import section
-from reduce_svm.cli.columns import is_file
+from reduce_svm.cli.unnamed import is_file
 from reduce_svm.dataset.readers.files import find_files
 
 

@@ -4,6 +4,7 @@ from argparse import Namespace
 from operator import attrgetter
 from typing import Any
 
+from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 import reduce_svm
@@ -26,7 +27,7 @@ def run(arguments: Namespace) -> None:
     data = reduce_svm.read(arguments.data, **section(arguments, "read."))
     if get_tags(estimator).target_tags.required:
         require_labels(data)
-    columns = note_columns(arguments, data)
+    columns = note_columns(arguments, data, is_classifier(estimator))
     model = _with_encoder(estimator, data, section(arguments, "encoder."))
     if tune:
         fixed: dict[str, Any] = {

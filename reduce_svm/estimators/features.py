@@ -28,7 +28,7 @@ def remember_features(estimator: Any, data: Dataset) -> None:
 
 def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Dataset:
     """Numeric blocks in the training columns' order. Only LIBSVM text may be wider."""
-    data, width = as_dataset(X, y, weight), estimator.n_features_in_
+    data, width = labelled_like(estimator, as_dataset(X, y, weight)), estimator.n_features_in_
     if is_lazy(X):
         data = by_name(estimator, data)
     elif hasattr(estimator, "feature_names_in_") or data.feature_names is not None:
@@ -36,6 +36,14 @@ def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Datase
     if data.n_features is None:
         return numeric(_libsvm(estimator, data).map(partial(_pad, width)))
     return numeric(of_same_width(estimator, data))
+
+
+def labelled_like(estimator: Any, data: Dataset) -> Dataset:
+    """Files with their labels read as the classes were: a file's own may all look like numbers."""
+    if not (data.table and hasattr(data.pieces[0], "layout") and hasattr(estimator, "classes_")):
+        return data
+    layout = data.pieces[0].layout.for_classes(estimator.classes_.tolist())
+    return replace(data, pieces=tuple(replace(piece, layout=layout) for piece in data.pieces))
 
 
 def by_name(estimator: Any, data: Dataset) -> Dataset:
@@ -51,9 +59,10 @@ def by_name(estimator: Any, data: Dataset) -> Dataset:
 
 def of_same_width(estimator: Any, data: Dataset) -> Dataset:
     if data.n_features != estimator.n_features_in_:
+        hint = " Name the columns that are no features with target= or ids= or drop=."
         raise ValueError(
             f"X has {data.n_features} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input."
+            f"{estimator.n_features_in_} features as input.{hint if data.table else ''}"
         )
     return data
 
@@ -64,7 +73,16 @@ def _libsvm(estimator: Any, data: Dataset) -> Dataset:
     if base is not None:
         return rebased(data, base, None)
     with open_engine(estimator.n_jobs) as engine:
-        return counted(engine, data, copy=False)
+        data = counted(engine, data, copy=False)
+    # Only the model's last feature, counted from 1, rules out a count from 0 that lacks index 0.
+    if data.index_base == 1 and data.n_features != estimator.n_features_in_:
+        raise ValueError(
+            "Cannot tell whether the indices of this LIBSVM text start at 0 or at 1: it has no "
+            f"index 0, and its highest is {data.n_features}, for a model of "
+            f"{estimator.n_features_in_} features. Pass zero_based=False (as LIBSVM writes them) "
+            "or zero_based=True (as scikit-learn does)."
+        )
+    return data
 
 
 def _pad(width: int, block: Block) -> Block:

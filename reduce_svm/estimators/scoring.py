@@ -15,7 +15,7 @@ from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import checked_weights, factorise
 from reduce_svm.dataset.targets import real_targets
 
-_MARKS = " \t.,;:'\""
+MARKS = " \t.,;:'\""
 
 
 class _Tally(NamedTuple):
@@ -69,9 +69,9 @@ def _require_weight(total: float) -> None:
 
 def misspelling(labels: Iterable[Any], classes: Sequence[Any]) -> str:
     """Points out an unseen label that is a class but for marks at its ends. Else empty."""
-    known = {c.strip(_MARKS): c for c in classes if isinstance(c, str)}
+    known = {c.strip(MARKS): c for c in classes if isinstance(c, str)}
     for label in sorted(set(labels) - set(classes)):
-        if isinstance(label, str) and (twin := known.get(label.strip(_MARKS))):
+        if isinstance(label, str) and (twin := known.get(label.strip(MARKS))):
             short, long = sorted((label, twin), key=len)
             before, found, after = long.partition(short)
             if found:
@@ -90,12 +90,16 @@ def _merge(parts: Sequence[_Tally]) -> _Tally:
     return _Tally(sum(correct), sum(total), max(hints))
 
 
-def _count_correct(predict: Callable[[Block], Array], classes: Array, block: Block) -> _Tally:
-    labels, _ = factorise(block)
+def require_same_kind(labels: Array, classes: Array) -> None:
     if (labels.dtype.kind in "OUS") != (classes.dtype.kind in "OUS"):
         raise ValueError(
             f"Labels mix text and numbers: the model's are like {classes[:3].tolist()}, and these "
-            f"are like {labels[:3].tolist()}."
+            f"are like {labels[:3].tolist()}. In CSV, as_text= keeps a column as text."
         )
+
+
+def _count_correct(predict: Callable[[Block], Array], classes: Array, block: Block) -> _Tally:
+    labels, _ = factorise(block)
+    require_same_kind(labels, classes)
     weight, hint = checked_weights(block), misspelling(labels.tolist(), classes.tolist())
     return _Tally(weight[predict(block) == block.y].sum(), weight.sum(), hint)

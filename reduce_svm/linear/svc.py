@@ -17,7 +17,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import with_columns
 from reduce_svm.dataset.passes import first_block
 from reduce_svm.dataset.survey import SamplePlan
-from reduce_svm.estimators.features import remember_features
+from reduce_svm.estimators.features import labelled_like, remember_features
 from reduce_svm.estimators.parameters import check_class_weight
 from reduce_svm.linear import dual, newton
 from reduce_svm.linear.conditioning import DWARFS, Reflected, untangled
@@ -161,7 +161,7 @@ class LinearSVC(LinearClassifier):
         features = self._fitted.features
         if not features.reads_strings:
             return super().blocks_of(X, y, weight)
-        data = features.dataset(X, y, weight)
+        data = labelled_like(self, features.dataset(X, y, weight))
         if hasattr(self, "feature_names_in_") and len(data.feature_names or ()) > 1:
             data = with_columns(data, tuple(self.feature_names_in_))
         return features.prepared(data, features.width)

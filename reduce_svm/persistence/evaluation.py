@@ -18,7 +18,7 @@ from reduce_svm.dataset.histogram import Histogram, ordered_keys
 from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
 from reduce_svm.dataset.unlabelled import labelled_rows, only_labelled
-from reduce_svm.estimators.scoring import misspelling, regression_scores
+from reduce_svm.estimators.scoring import misspelling, regression_scores, require_same_kind
 from reduce_svm.events import start_stage
 from reduce_svm.persistence.scaling import model_input
 
@@ -107,6 +107,7 @@ def _tally(
     if not len(block):
         return _Tally(len(read), Counter(), Counter(), [])
     (labels, truth), weight = factorise(block), checked_weights(block)
+    require_same_kind(labels, classes)
     cells = truth * len(classes) + np.searchsorted(classes, predict(block))
     totals = np.bincount(cells, weight if len(block.weight) else None)
     filled = np.flatnonzero(totals)

@@ -99,6 +99,46 @@ def test_unnamed_columns_are_remembered_by_position(run):
     assert "--target" in run("evaluate m bare.csv", 1).err
 
 
+@pytest.mark.parametrize("kind", ["", " --regress"])
+@pytest.mark.parametrize("suffix", ["csv", "npy"])
+def test_an_id_in_place_of_the_label_shifts_no_column(run, kind, suffix):
+    def save(name, *columns):
+        if suffix == "npy":
+            return np.save(name, np.column_stack(columns))
+        return np.savetxt(f"{name}.csv", np.column_stack(columns), "%.17g", ",")
+
+    save("old", X, CODES)
+    save("new", np.arange(150), X)
+    save("bare", X)
+    run(f"train old.{suffix} --target -1 -o m{kind}")
+    expected = predictions(run, f"m bare.{suffix}").prediction
+    lines = ["new.{} --ids 0", "new.{} --drop 0", "new.{} --columns 1,2,3", "old.{} --target -1"]
+    for line in [*lines, "old.{} --drop 3", "old.{} --ids 3", *["old.{}"] * (not kind)]:
+        assert_array_equal(predictions(run, f"m {line.format(suffix)}").prediction, expected)
+    for name in ["new", *["old"] * bool(kind)]:
+        assert "--drop 3" in run(f"predict m {name}.{suffix}", 1).err
+    assert json.loads(run(f"evaluate m old.{suffix} --json").out)["rows"] == 150
+
+
+def test_a_feature_that_looks_like_the_classes_is_not_taken_for_them(run):
+    table = X.assign(flag=(X.c > 0) * 1, label=(X.a > 0) * 1)
+    table.to_csv("old.csv", header=False, index=False)
+    table.drop(columns="label").to_csv("new.csv", header=False)
+    run("train old.csv --target -1 -o m")
+    assert "Cannot tell which 4 of the 5" in run("predict m new.csv", 1).err
+    assert (predictions(run, "m new.csv --ids 0").prediction == table.label).mean() > 0.9
+
+
+def test_codes_stay_classes_from_training_to_evaluation(run):
+    table = X.assign(label=np.array(["01", "1", "2"])[CODES])
+    table.to_csv("old.csv", index=False)
+    table[CODES > 0].to_csv("new.csv", index=False)
+    run("train old.csv --target label --no-encode --tol 1e-6 -o m")
+    scores = json.loads(run("evaluate m new.csv --missing-labels 2 --json").out)
+    assert scores["classes"] == ["01", "1", "2"]
+    assert scores["accuracy"] == np.mean(EXPECTED[CODES == 1] == "mid")
+
+
 def test_libsvm_and_npy_files(run):
     dump_svmlight_file(X, CODES - 1, "data.svm")
     np.save("X.npy", X)

@@ -122,6 +122,22 @@ def test_libsvm_index_0_after_one_based_training_is_refused(libsvm):
 
 
 @pytest.mark.parametrize("zero_based", [True, False])
-def test_libsvm_after_training_on_an_array(libsvm, zero_based):
-    rows = X * [1, 1, 1, 1, 0]
-    assert_decides(rs.TwoStageSVC().fit(X, y), rs.read(libsvm("a.svm", rows, y, zero_based)), rows)
+@pytest.mark.parametrize("used", ["11111", "01111", "11110", "01110", "111111", "0111111"])
+def test_libsvm_after_training_on_an_array(libsvm, zero_based, used):
+    rows = np.c_[X, X][:, : len(used)] * list(map(int, used))
+    model, path = rs.TwoStageSVC().fit(X, y), libsvm("a.svm", rows, y, zero_based)
+    assert_decides(model, rs.read(path, zero_based=zero_based), rows)
+    if used[0] == "1" if zero_based else len(used.rstrip("0")) == 5:
+        assert_decides(model, rs.read(path), rows)
+    else:
+        with pytest.raises(ValueError, match=r"start at 0 or at 1.*zero_based=False"):
+            model.score(rs.read(path))
+
+
+def test_a_spare_column_without_a_name_is_never_guessed(tmp_path):
+    TABLE.assign(y=y).to_csv(tmp_path / "old.csv", header=False, index=False)
+    TABLE.to_csv(tmp_path / "new.csv", header=False)
+    model = rs.TwoStageSVC().fit(rs.read(tmp_path / "old.csv", target=-1))
+    assert_decides(model, rs.read(tmp_path / "new.csv", ids=0), X)
+    with pytest.raises(ValueError, match=r"6 features.*ids="):
+        model.predict(rs.read(tmp_path / "new.csv"))

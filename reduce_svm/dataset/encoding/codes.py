@@ -15,7 +15,8 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.encoding.cells import Cells, columns_of, iso_seconds, mixed_error
 from reduce_svm.dataset.encoding.profile import DAY, MOST_WORDS, Profile
-from reduce_svm.dataset.readers.csv_head import GAPS, NUMERIC_SHARE
+from reduce_svm.dataset.readers.csv_head import NUMERIC_SHARE
+from reduce_svm.dataset.readers.labels import GAPS
 
 _PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 _LIKE_A_DATE = re.compile(

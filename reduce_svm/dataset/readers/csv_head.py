@@ -5,20 +5,24 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
 
 from reduce_svm.dataset.readers.columns import numbered
 from reduce_svm.dataset.readers.files import File
+from reduce_svm.dataset.readers.labels import GAPS, has_codes
 from reduce_svm.dataset.readers.text import NUMBER, Text
 
-GAPS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 _NUMBER = re.compile(NUMBER, re.IGNORECASE)
 _INTEGER = re.compile(r"[-+]?[0-9]+")
 _ORNAMENTS = str.maketrans("", "", ",'()%$€£\N{MINUS SIGN}\N{NBSP}\N{NNBSP}")
 # A column with this share of numbers is numbers with typing errors, not categories.
 NUMERIC_SHARE = 0.8
+_YEAR = re.compile(r"(18|19|20|21)[0-9][0-9]")
+_MOST_YEARS_APART = 10
+_FEWEST_ROWS_FOR_A_RANGE = 10
 _SNIFFED_LINES = 30
 _SNIFFED_LINE_CHARACTERS = 2000
 
@@ -33,6 +37,7 @@ class CsvOptions:
     decimal: str | None
     encoding: str | None
     multiline: bool | None
+    missing_labels: tuple[str, ...]
 
     def __post_init__(self) -> None:
         if self.delimiter is not None and len(self.delimiter.encode()) != 1:
@@ -56,6 +61,8 @@ class CsvHead:
     multiline: bool
     row_bytes: int  # 0 for a file without rows
     commas: dict[str, str]  # by name, a number of that column that has a comma
+    coded: set[str]  # the columns of whole numbers that have a code, such as 01
+    quoted: set[str]  # the columns of text that is in quotes even where it needs none
 
     def refuse_commas(self, used: Collection[str]) -> None:
         for name in filter(used.__contains__, self.commas):
@@ -110,6 +117,7 @@ def read_head(file: File, options: CsvOptions, wanted: Collection[str]) -> CsvHe
     names = _names(rows[0] if has_header else None, columns, locate)
     types = tuple(map(_column_type, columns))
     body_start = offset(spans[0].stop if has_header else spans[0].start)
+    described, raw = list(zip(names, columns, types, strict=True)), "".join(lines)
     return CsvHead(
         text=text,
         delimiter=delimiter,
@@ -121,12 +129,20 @@ def read_head(file: File, options: CsvOptions, wanted: Collection[str]) -> CsvHe
         row_bytes=(offset(len(lines)) - body_start) // len(body) if body else 0,
         commas={
             name: cell
-            for name, cells, kind in zip(names, columns, types, strict=True)
+            for name, cells, kind in described
             if kind == pa.float64()
             for cell in reversed(cells)
             if "," in cell
         },
+        coded={n for n, cells, kind in described if kind == pa.int64() and has_codes(set(cells))},
+        quoted={n for n, cells, kind in described if kind == pa.string() and _quoted(cells, raw)},
     )
+
+
+def _quoted(cells: Sequence[str], raw: str) -> bool:
+    plain = (cell for cell in cells if cell not in GAPS and not set(cell) & set(',;|\t\n "'))
+    word = next(plain, None)
+    return word is not None and f'"{word}"' in raw
 
 
 def _check_rows(
@@ -196,8 +212,37 @@ def _is_header(first: list[str], body: list[list[str]], wanted: Collection[str])
         if _column_type(column) not in (pa.string(), pa.null())
     ]
     if pa.string() in above_values or not (body or numerals):
-        return None if numerals else True
-    return False if numerals or above_values else None
+        return (_is_header_of_numbers(first, body) or None) if numerals else True
+    return _is_header_of_numbers(first, body) if numerals or above_values else None
+
+
+def _is_header_of_numbers(first: list[str], body: list[list[str]]) -> bool | None:
+    """Years above other values are a header. Any other series that stands out may be one."""
+    columns = [
+        (cell, [value for value in column if _NUMBER.fullmatch(value)])
+        for cell, column in zip(first, zip(*body, strict=True), strict=False)
+        if _NUMBER.fullmatch(cell)
+    ]
+    steps = {round(float(b) - float(a), 9) for (a, _), (b, _) in pairwise(columns)}
+    if not steps or min(steps) <= 0 <= max(steps):
+        return False
+    if all(_YEAR.fullmatch(cell) for cell, _ in columns):
+        if all(below and all(map(_YEAR.fullmatch, below)) for _, below in columns):
+            return False
+        regular = len(steps) == 1 and max(map(abs, steps)) <= _MOST_YEARS_APART
+        return True if regular and any(_stands_out(*column) for column in columns) else None
+    series = len(steps) == 1 and len(columns) > 2 and len(body) >= _FEWEST_ROWS_FOR_A_RANGE
+    odd = sum(_stands_out(*column) for column in columns) if series else 0
+    return None if odd > len(columns) / 2 else False
+
+
+def _stands_out(cell: str, below: list[str]) -> bool:
+    """Whether it is far outside the numbers below, or the only one without decimals."""
+    if not below:
+        return True
+    low, high = min(map(float, below)), max(map(float, below))
+    alone = _INTEGER.fullmatch(cell) and not any(map(_INTEGER.fullmatch, below))
+    return bool(alone) or not low - (high - low) / 2 <= float(cell) <= high + (high - low) / 2
 
 
 def _is_numeral(cell: str) -> bool:

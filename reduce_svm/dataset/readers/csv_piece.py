@@ -14,23 +14,29 @@ from pyarrow import csv
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.readers.columns import whole_as_integers
-from reduce_svm.dataset.readers.csv_head import GAPS, ragged_error, records
+from reduce_svm.dataset.readers.csv_head import ragged_error, records
 from reduce_svm.dataset.readers.csv_quotes import whole_rows
+from reduce_svm.dataset.readers.labels import CODE, GAPS, has_codes
 from reduce_svm.dataset.readers.layout import Layout
 from reduce_svm.dataset.readers.text import Chunk, Text
 
 _MAX_CHUNK_BYTES = 1 << 30  # Arrow counts a block's bytes in 32 bits
+_DISTINCT_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 @dataclass(frozen=True)
 class CsvPiece:
-    """`growth` is the bytes of a block for each byte of text."""
+    """`growth` is the bytes of a block for each byte of text.
+
+    With `quoted_labels`, as R writes them, NA without quotes is a gap and "NA" a class.
+    """
 
     text: Text
     start: int
     stop: int
     delimiter: str
     decimal: str
+    quoted_labels: bool
     names: tuple[str, ...]
     verbatim: tuple[str, ...]
     growth: float
@@ -59,7 +65,12 @@ class CsvPiece:
 
     def _parse_clean(self, chunk: Chunk) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """The cells and their values, converted while parsing. None if that does not work."""
-        kinds = self.layout.type_of | dict.fromkeys(self.layout.roles.ids, pa.string())
+        kinds, spelling = dict(self.layout.type_of), self.layout.spelling
+        target = str(self.layout.roles.target)
+        # Arrow would read 01 as 1, and knows one set of gaps for all columns.
+        if spelling and (kinds[target] == pa.int64() or spelling.missing):
+            kinds[target] = pa.string() if self.quoted_labels else _DISTINCT_TEXT
+        kinds |= dict.fromkeys(self.layout.roles.ids, pa.string())
         types = {key: kinds[key] for key in self._keys if key in kinds}
         with suppress(pa.ArrowInvalid):
             cells = self._parse(chunk, types | dict.fromkeys(self._padding, pa.null()))
@@ -90,6 +101,15 @@ class CsvPiece:
         return cells, values
 
     def _parse(self, chunk: Chunk, types: Mapping[str, Any]) -> dict[str, Any]:
+        cells, target = self._columns(chunk, types), str(self.layout.roles.target)
+        if self.quoted_labels and pc.is_in(cells[target], pa.array(GAPS)).true_count:
+            bare = {"strings_can_be_null": True, "quoted_strings_can_be_null": False}
+            labels = self._columns(chunk, {target: pa.string()}, **bare)[target]
+            spelled = pc.and_(labels.is_null(), pc.not_equal(cells[target], ""))
+            cells[target] = pc.if_else(spelled, "?", cells[target])  # a blank row stays blank
+        return cells
+
+    def _columns(self, chunk: Chunk, types: Mapping[str, Any], **options: bool) -> dict[str, Any]:
         table = csv.read_csv(
             pa.BufferReader(chunk.data),
             csv.ReadOptions(use_threads=False, block_size=len(chunk.data), column_names=self._keys),
@@ -99,6 +119,7 @@ class CsvPiece:
                 include_columns=list(types),
                 null_values=[*GAPS, *(f" {gap}" for gap in GAPS)],
                 decimal_point=self.decimal,
+                **options,
             ),
         )
         table = table.combine_chunks()  # unlike a column's, this copies no single chunk
@@ -109,12 +130,15 @@ class CsvPiece:
 
     def _convert(self, name: str, cells: Any) -> Any:
         """Cells of text as the values of their column, with nulls for gaps."""
+        if cells.type == _DISTINCT_TEXT:
+            return self._convert(name, cells.dictionary).take(cells.indices)
         if cells.type != pa.string():
             return cells
         kind = self.layout.type_of.get(name, pa.string())
         cells = pc.utf8_trim_whitespace(cells)
-        gaps = pa.array([""] if name in self.verbatim else GAPS)
-        cells = pc.if_else(pc.is_in(cells, gaps), None, cells)
+        spelling = self.layout.spelling if name == self.layout.roles.target else None
+        words = spelling.gaps if spelling else [""] if name in self.verbatim else GAPS
+        cells = pc.if_else(pc.is_in(cells, pa.array(words)), None, cells)
         if name in self._padding and cells.null_count < len(cells):
             raise pa.ArrowInvalid
         if kind not in (pa.int64(), pa.float64()):
@@ -124,6 +148,9 @@ class CsvPiece:
         numbers = cells.cast(pa.float64())
         if kind == pa.float64():
             return numbers
+        merges = spelling and spelling.merges_codes
+        if not merges and pc.match_substring_regex(cells, CODE).true_count:
+            raise pa.ArrowInvalid
         gaps = np.asarray(numbers.is_null(nan_is_null=True))
         return pa.array(whole_as_integers(np.where(gaps, 0, numbers)), mask=gaps)
 
@@ -141,6 +168,8 @@ class CsvPiece:
             return ValueError(f"{found} is in a last or unnamed column that starts out empty.")
         boolean = self.layout.type_of[name] == pa.bool_()
         expected = "true or false" if boolean else f"a number with decimal={self.decimal!r}"
+        if has_codes([cells[good].as_py().strip()]):
+            expected = "a plain number like the labels above, and may be a class of its own"
         return ValueError(
             f"{found} in column {name!r} is not {expected}. "
             f"If the column is text, pass as_text=[{name!r}]."

@@ -22,7 +22,16 @@ _SUFFIXES = {
     "npy": (".npy",),
 }
 _CHOICES = {"target", "weight", "columns", "drop", "ids"}
-_CSV_OPTIONS = {"delimiter", "header", "skip_rows", "decimal", "encoding", "as_text", "multiline"}
+_CSV_OPTIONS = {
+    "delimiter",
+    "header",
+    "skip_rows",
+    "decimal",
+    "encoding",
+    "as_text",
+    "multiline",
+    "missing_labels",
+}
 _OPTIONS = {
     "parquet": _CHOICES | {"trim_labels"},
     "csv": _CHOICES | _CSV_OPTIONS | {"trim_labels"},
@@ -54,6 +63,7 @@ def read(
     multiline: bool | None = None,
     zero_based: bool | None = None,
     trim_labels: str | None = None,
+    missing_labels: str | Iterable[str] | None = None,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
     """Open Parquet, CSV, LIBSVM text, .npy or Zarr, looking only at metadata or first lines.
@@ -84,6 +94,8 @@ def read(
         LIBSVM text: whether indices start at 0. By default they do if the set has an index 0.
     trim_labels : str, optional
         Parquet and CSV: characters to remove from both ends of text labels, such as ".".
+    missing_labels : list of str, optional
+        CSV: further spellings of a missing label, such as "NULL" among labels that are words.
     storage_options : dict, optional
         For the fsspec file system of a URL, such as {"anon": True}.
 
@@ -135,7 +147,8 @@ def read(
     from reduce_svm.dataset.readers.csv_head import CsvOptions
 
     delimiter = delimiter or ("\t" if format == "tsv" else None)
-    options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline)
+    missing = tuple(map(str, as_columns(missing_labels) or ()))
+    options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline, missing)
     return _trimmed(read_csv(files, request, options, as_columns(as_text) or ()), trim_labels)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,34 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Roles
 from reduce_svm.dataset.readers.files import File
+from reduce_svm.dataset.readers.labels import Spelling, has_codes
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """What the columns of a set of files become. `types` follows `roles.values`."""
+    """What the columns of a set of files become. `types` follows `roles.values`.
+
+    `spelling` is None unless the labels are read from text.
+    """
 
     roles: Roles
     types: tuple[Any, ...]
+    spelling: Spelling | None = None
+
+    def with_labels(self, spelling: Spelling, kind: Any) -> Self:
+        types = self.type_of | {str(self.roles.target): kind}
+        return replace(self, types=tuple(types.values()), spelling=spelling)
+
+    def for_classes(self, classes: list[Any]) -> Self:
+        """Reads the labels as a model's classes were read."""
+        if self.spelling is None:
+            return self
+        spelling = self.spelling.for_classes(classes)
+        if spelling.kind == self.spelling.kind:
+            return replace(self, spelling=spelling)
+        return self.with_labels(spelling, pa.int64() if spelling.kind == "numbers" else pa.string())
 
     @cached_property
     def type_of(self) -> dict[str, Any]:
@@ -102,7 +120,14 @@ def plan_layout(roles: Roles, files: Sequence[File], types: Sequence[Mapping[str
     }
     if roles.weight is not None and not is_numeric(common[roles.weight]):
         raise ValueError(f"{files[0]}: the weights in column {roles.weight!r} are not numbers.")
-    return Layout(roles, tuple(common.values()))
+    layout = Layout(roles, tuple(common.values()))
+    if roles.target is None or any(roles.target in kinds for kinds in types):
+        return layout
+    # The labels are the names of folders.
+    kind, names = common[roles.target], (dict(file.partition)[roles.target] for file in files)
+    if kind == pa.int64() and has_codes(names):
+        return layout.with_labels(Spelling("codes"), pa.string())
+    return replace(layout, spelling=Spelling("verbatim" if kind == pa.string() else "numbers"))
 
 
 def table_dataset(roles: Roles, pieces: Sequence[Any], label_gaps: bool, **facts: Any) -> Dataset:

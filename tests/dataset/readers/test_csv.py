@@ -46,6 +46,8 @@ def test_equals_pandas_however_it_is_cut(tmp_path, load, small_pieces, seed):
         ("My data,,\n,,\n" + CLEAN, {"skip_rows": 2}),
         ("Saved on May 1, 2020\n" + CLEAN, {"skip_rows": 1}),
         ("0,1,2\n" + ROWS, {"header": True}),
+        ("2019,2020,2021\n" + ROWS, {}),
+        ("2020,2015,y\n" + ROWS, {}),
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (CLEAN.replace("a", "é").encode("cp1252"), {"encoding": "cp1252"}),
     ],
@@ -68,6 +70,8 @@ def test_the_first_row_is_kept(write, load, first):
     [
         ("u,v\nw,x\ny,z\n", "line 1: cannot tell.*header="),
         ("0,1,2\n" + ROWS, "line 1: cannot tell.*header="),
+        ("1990,2003,2004\n" + ROWS, "line 1: cannot tell.*header="),
+        ("400,402.5,405\n" + ROWS * 4, "line 1: cannot tell.*header="),
         ("1.5x,2,1\n" + ROWS, "line 1: cannot tell.*header="),
         ("7,1\n" + ROWS, "line 1: expected 3 values.*skip_rows="),
         ("a;y\n1,234;1\n5,678;0\n", "'1,234'.*decimal="),
@@ -92,6 +96,11 @@ def test_the_first_row_is_kept(write, load, first):
 def test_messages(write, load, small_pieces, content, message):
     with pytest.raises(ValueError, match=rf"a\.csv.*{message}"):
         load(read(write("a.csv", content), -1), 100)
+
+
+def test_years_are_a_header_only_above_other_values(write):
+    assert read(write("a.csv", "town,2019,2020\nAyr,3,4\n")).feature_names[1:] == ("2019", "2020")
+    assert read(write("a.csv", "2019,2020,2021\n1990,1994,2001\n")).feature_names is None
 
 
 def test_late_decimals_and_gaps(write, load, small_pieces):
