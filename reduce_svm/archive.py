@@ -10,7 +10,6 @@ import json
 import math
 import os
 import shutil
-import uuid
 import zipfile
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +21,7 @@ import scipy.sparse as sp
 from numpy.lib import format as npy
 
 from reduce_svm.arrays import Array
+from reduce_svm.scratch import Scratch, scratch_name
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -29,12 +29,14 @@ _MANIFEST = "manifest.json"
 _NPY_VERSION = (2, 0)
 
 
-def write_archive(path: FilePath, kind: str, version: int, tree: Any) -> None:
+def write_archive(
+    path: FilePath, kind: str, version: int, tree: Any, private: bool = False
+) -> None:
     """Store dicts, lists, scalars, NumPy arrays and CSR arrays.
 
     Tuples come back as lists. So do generators, whose items are written one at a time.
     """
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with replacing(path, private) as file, zipfile.ZipFile(file, "w") as archive:
         manifest = {"kind": kind, "version": version, "tree": _encode(tree, archive)}
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
 
@@ -76,9 +78,12 @@ def require(condition: Any, fault: str) -> None:
 
 
 @contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once the block succeeds, and else leaves no trace."""
-    draft = _Draft(path)
+def replacing(path: FilePath, private: bool = False) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once the block succeeds, and else leaves no trace.
+
+    Only its owner can read a `private` file. Any other keeps the mode of the one that it replaces.
+    """
+    draft = _Draft(path, private)
     try:
         file = io.BufferedWriter(draft)
         yield file
@@ -94,20 +99,23 @@ def check_writable(path: FilePath) -> None:
 
 
 class _Draft(io.FileIO):
-    """A hidden file beside `path`. Its own errors, and no others, are reported as `path`'s."""
+    """In a hidden folder beside `path`. Its own errors, and no others, are reported as `path`'s."""
 
-    def __init__(self, path: FilePath) -> None:
+    def __init__(self, path: FilePath, private: bool = False) -> None:
         self._path, self._target = os.fspath(path), Path(os.path.realpath(path))
-        self._hidden = self._target.parent / f".{uuid.uuid4().hex}.partial"
         with self._naming_errors():
             # Renaming would destroy a device or a pipe, and would override a write protection.
             if self._target.exists() and not self._target.is_file():
                 raise OSError(errno.EINVAL, "Not a regular file")
             if self._target.exists() and not os.access(self._target, os.W_OK):
                 raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-            super().__init__(self._hidden, "x")
-        with suppress(OSError):  # there is no earlier file, or the file system has no modes
-            shutil.copymode(self._target, self._hidden)
+            self._scratch = Scratch(self._target.parent / f".{scratch_name()}")
+            self._hidden = self._scratch.path / "partial"
+            self._hidden.touch(0o600 if private else 0o666)
+            super().__init__(self._hidden, "w")
+        if not private:
+            with suppress(OSError):  # there is no earlier file, or the file system has no modes
+                shutil.copymode(self._target, self._hidden)
 
     def write(self, data: Any) -> int:
         with self._naming_errors():
@@ -122,7 +130,7 @@ class _Draft(io.FileIO):
     def discard(self) -> None:
         with suppress(OSError):
             self.close()
-        self._hidden.unlink(missing_ok=True)
+        self._scratch.remove()
 
     @contextmanager
     def _naming_errors(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ LAYERS = [
     "arrays",
     "checks",
     "events",
+    "scratch",
     "archive",
     "stored",
     "runtime",

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,7 +10,8 @@ import dask.config
 from distributed import Client, LocalCluster
 
 from reduce_svm.cli.interrupts import impatient
-from reduce_svm.dataset.engine import temporary_root
+from reduce_svm.dataset.engine import scratch_here
+from reduce_svm.scratch import scratch_name
 
 _LOOPBACK = "127.0.0.1"
 _STDERR = 2
@@ -26,11 +26,11 @@ def connected(n_workers: int | None, address: str | None) -> Iterator[Client]:
 @contextmanager
 def _local(n_workers: int | None) -> Iterator[LocalCluster]:
     # All that the workers write goes in one folder, which can be removed without their help.
-    temporary_root().mkdir(parents=True, exist_ok=True)
-    folder = tempfile.TemporaryDirectory(
-        prefix="reduce-svm-", dir=temporary_root(), ignore_cleanup_errors=True
-    )
-    with folder, impatient(folder.cleanup), dask.config.set(temporary_directory=folder.name):
+    folder = scratch_here(scratch_name())
+    with ExitStack() as stack:
+        stack.callback(folder.remove)
+        stack.enter_context(impatient(folder.remove))
+        stack.enter_context(dask.config.set(temporary_directory=str(folder.path)))
         with _children_muted():
             cluster = LocalCluster(
                 n_workers=n_workers,

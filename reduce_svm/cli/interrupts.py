@@ -1,4 +1,4 @@
-"""Ctrl-C and `kill`: unwind, so that temporary files are removed, and then exit at once."""
+"""Ctrl-C, `kill` or a closed terminal: unwind, which removes temporary files, and exit at once."""
 
 import logging
 import multiprocessing
@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
 _PATIENCE_SECONDS = 0.3
@@ -19,7 +19,10 @@ _shortcuts: list[Callable[[], None]] = []
 
 @contextmanager
 def exiting_on_signals() -> Iterator[None]:
-    earlier = {n: signal.signal(n, _interrupt) for n in (signal.SIGINT, signal.SIGTERM)}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    earlier = {number: signal.signal(number, _interrupt) for number in numbers}
     try:
         yield
     finally:
@@ -62,6 +65,7 @@ def _exit() -> NoReturn:
         for worker in multiprocessing.active_children():
             worker.kill()
         for clean_up in _shortcuts:
-            clean_up()
+            with suppress(OSError):  # the terminal may be gone
+                clean_up()
     finally:
         os._exit(128 + _received[0])

@@ -1,7 +1,7 @@
 """The engine on a `distributed.Client`."""
 
 import asyncio
-import shutil
+import math
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -18,14 +18,17 @@ from dask.task_spec import Task, TaskRef
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset, Piece
-from reduce_svm.dataset.engine import Engine, Graph, Result, temporary_root
+from reduce_svm.dataset.engine import Engine, Graph, Result
 from reduce_svm.dataset.inputs import HeldPiece
 from reduce_svm.dataset.relay import Relay
+from reduce_svm.dataset.workers import require_package, scratch_on_workers
+from reduce_svm.events import logger
 from reduce_svm.runtime.allocator import reusing_memory
 from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
 
 _POLL_SECONDS = 0.2
+_CENSUS_SECONDS = 1.0
 _SMALL_VALUES = 1 << 20  # a pass over so few takes less time than the scheduling of its tasks
 
 
@@ -80,15 +83,6 @@ async def _missing_gpu() -> str | None:
     return await asyncio.to_thread(missing_gpu)  # loading CuPy would hold up the worker's heartbeat
 
 
-def _make_folders(names: list[str]) -> None:
-    for name in names:
-        (temporary_root() / name).mkdir(mode=0o700, parents=True, exist_ok=True)
-
-
-def _remove_folder(name: str) -> None:
-    shutil.rmtree(temporary_root() / name, ignore_errors=True)
-
-
 class ClusterEngine(Engine):
     """Runs graphs on workers.
 
@@ -101,14 +95,40 @@ class ClusterEngine(Engine):
     def __init__(self, client: Any, n_jobs: int | None) -> None:
         super().__init__(n_jobs)
         self.client, self._n_jobs = client, n_jobs
-        self.workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
-        self.slots = max(1, sum(worker["nthreads"] for worker in self.workers))
-        self.n_processes = 1 + len(self.workers)
-        self._limits = [worker["memory_limit"] for worker in self.workers if worker["memory_limit"]]
-        self.worker_memory = min(self._limits, default=self.worker_memory)
         self._submitted: WeakSet[Any] = WeakSet()
-        self._folders: list[str] = []
         self._relay = Relay(client)
+        self.workers: dict[str, Any] = {}
+        self._limits: list[int] = []
+        self._count_workers()
+
+    def _count_workers(self) -> None:
+        """While there are none, the last ones stand for those that will come."""
+        self.workers = self.client.scheduler_info(n_workers=-1)["workers"] or self.workers
+        self._counted = time.monotonic()
+        self.slots = max(1, sum(worker["nthreads"] for worker in self.workers.values()))
+        self.n_processes = 1 + len(self.workers)
+        self._limits = [w["memory_limit"] for w in self.workers.values() if w["memory_limit"]]
+        self.worker_memory = min(self._limits, default=math.inf)
+
+    def follow_workers(self) -> None:
+        """Waits for the first worker, since nothing can be planned without one."""
+        if time.monotonic() > self._counted + _CENSUS_SECONDS:
+            self._count_workers()
+        require_package(self.client, self.workers)
+        if not self.workers:
+            self._await_worker()
+
+    def _await_worker(self) -> None:
+        logger.info("Waiting for the cluster's first worker.")
+        while not self.workers:
+            # An adaptive cluster starts a worker only for a task.
+            task = self._submit("wait", int)
+            try:
+                task.result()
+            finally:
+                task.release()
+            self._count_workers()
+        require_package(self.client, self.workers)
 
     @property
     def default_memory(self) -> int:
@@ -159,8 +179,6 @@ class ClusterEngine(Engine):
         return replace(data, pieces=tuple(pieces), lengths=lengths, graph={})
 
     def compute(self, graph: Graph, keys: list[Any], watch: Sequence[Any] = ()) -> list[Any]:
-        if self._folders:  # before each pass, since workers may have joined
-            self.client.run(_make_folders, self._folders, on_error="ignore")
         if len(watch) <= self.slots:  # they all end at about the same time
             watch = ()
         # Watching a task through a tiny dependent lets the cluster release its result.
@@ -178,9 +196,14 @@ class ClusterEngine(Engine):
                     with suppress(TimeoutError):
                         future.exception(timeout=_POLL_SECONDS)
                     self._relay.deliver()
+                    self.follow_workers()
                     if marks:
                         self.report(sum(mark.done() for mark in marks), len(marks))
             return self.client.gather(results)
+        except distributed.KilledWorker:
+            self._count_workers()
+            self.follow_workers()  # a worker that cannot import a task dies of it
+            raise
         finally:
             # Also after success: a timeout's traceback holds them until the next collection.
             _release([*results, *marks])
@@ -191,16 +214,8 @@ class ClusterEngine(Engine):
         run = partial(self._relay.sender(), self.runner(len(calls)))
         return self._wait([self._submit(name, partial(run, function, *call)) for call in calls])
 
-    def scratch_folder(self) -> str:
-        name = f"reduce-svm-{uuid.uuid4().hex}"
-        self._cleanup.callback(self._remove_everywhere, name)
-        self._folders.append(name)
-        return name
-
-    def _remove_everywhere(self, name: str) -> None:
-        removal = self.client.run(_remove_folder, name, on_error="ignore")
-        if asyncio.iscoroutine(removal):  # the collector called us on the client's own event loop
-            self.client.loop.add_callback(lambda: removal)
+    def _hold(self, folder: str, own: bool) -> None:
+        self._cleanup.enter_context(scratch_on_workers(self.client, folder, own))
 
     def close(self) -> None:
         with suppress(OSError):  # a lost scheduler must not hide the error that reported it

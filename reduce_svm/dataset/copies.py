@@ -2,10 +2,15 @@
 
 import pickle
 import uuid
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Self
+
+import locket
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Piece
@@ -13,6 +18,7 @@ from reduce_svm.dataset.engine import temporary_root
 from reduce_svm.runtime.threads import check_stop
 
 _BLOCKS_A_PIECE = 4
+_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -36,15 +42,33 @@ class CopiedPiece:
             yield from self._parse()
             return
         for position in self.wanted:
-            try:
-                with self._path(position).open("rb") as file:
-                    block = pickle.load(file)  # our own, in a folder that only its owner can open
-            except FileNotFoundError:
-                # To the end, or each later cut would parse everything before it again.
-                parsed = enumerate(self._parse())
-                yield from (block for i, block in parsed if position <= i < self.wanted.stop)
+            if (block := self._load(position)) is None:
+                yield from islice(self._parse(), position, self.wanted.stop)
                 return
             yield block
+
+    def _load(self, position: int) -> Block | None:
+        """None if this machine has no folder for the copy."""
+        path = self._path(position)
+        with suppress(FileNotFoundError):
+            while not path.exists():
+                check_stop()
+                with suppress(locket.LockError), self._turn():
+                    if not path.exists():
+                        # To the end, or each later cut would parse everything before it again.
+                        deque(self._parse(), maxlen=0)
+                    break
+            with path.open("rb") as file:
+                return pickle.load(file)  # our own, in a folder that only its owner can open
+        return None
+
+    def _turn(self) -> ExitStack:
+        """One task of a machine parses a piece, and the others take its blocks as they appear."""
+        turn, path = ExitStack(), self._path(0).with_suffix(".turn")
+        path.touch()
+        with suppress(OSError):  # without locks, each task parses for itself
+            turn.enter_context(locket.lock_file(path, timeout=_POLL_SECONDS))
+        return turn
 
     def _path(self, position: int) -> Path:
         return temporary_root() / self.folder / f"{self.number}-{position}.block"
@@ -65,6 +89,8 @@ def _write(path: Path, block: Block) -> None:
         with partial.open("wb") as file:
             pickle.dump(block, file, protocol=5)
         partial.replace(path)
+    except FileNotFoundError:  # the folder went meanwhile
+        pass
     except OSError as error:
         hint = "Dask's temporary-directory setting chooses the place of this binary copy"
         raise OSError(error.errno, f"{error.strerror}. {hint}", str(path)) from error

@@ -31,6 +31,7 @@ from reduce_svm.runtime.threads import (
     resolve_jobs,
     stop_signal,
 )
+from reduce_svm.scratch import Scratch, clear_leftovers, scratch_name
 
 Graph = dict[Any, Any]
 Result = TypeVar("Result")
@@ -59,13 +60,15 @@ class Engine:
     is_local = True
 
     def __init__(self, n_jobs: int | None) -> None:
-        self.slots = resolve_jobs(n_jobs)
+        self.slots = local_threads(n_jobs)
         self.block_bytes = DEFAULT_BLOCK_BYTES
         self.deadline = math.inf  # on `time.monotonic`; a pass that outlasts it raises `Stopped`
         self.n_processes = 1
+        self.memory_limit: int | None = None  # of its job, as the user gave it
         self.worker_memory = math.inf  # of the smallest worker
         self.device = "cpu"  # of the tasks; the caller's own work stays on its CPU
         self._cleanup = ExitStack()
+        self._folders: set[str] = set()
         # A fit that is itself a task, as in a search, stops with that task.
         self._closed, self._outer_stop = threading.Event(), stop_signal()
         self._pace = Pace()
@@ -74,6 +77,9 @@ class Engine:
     def default_memory(self) -> int:
         """The bytes that a fit may add, if its user sets no limit."""
         return _machine_memory() // 2
+
+    def follow_workers(self) -> None:
+        """Bring the counts of threads, processes and memory up to date, where they can change."""
 
     def missing_gpu(self) -> str | None:
         """What keeps the tasks from using a card, or None if nothing does."""
@@ -110,7 +116,7 @@ class Engine:
             finished(keys[0])
             return [result]
         callbacks = [(None, None, None, finished, None)]  # Dask's fourth hook follows each task
-        if self.slots == 1 or on_pool_thread():
+        if self.slots == 1 or on_pool_thread() or _is_synchronous():
             return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
         return list(dask.threaded.get(graph, keys, pool=pool(self.slots), callbacks=callbacks))
 
@@ -132,12 +138,20 @@ class Engine:
     def report(self, done: int, total: int) -> None:
         emit(PassProgress(done, total, self._pace.seconds_left(done, total, self.slots)))
 
-    def scratch_folder(self) -> str:
-        """A new private folder on each machine that runs tasks, until the engine closes."""
-        folder = tempfile.TemporaryDirectory(
-            prefix="reduce-svm-", dir=temporary_root(), ignore_cleanup_errors=True
-        )
-        return Path(self._cleanup.enter_context(folder)).name
+    def scratch_folder(self, name: str | None = None) -> str:
+        """A private folder on each machine that runs tasks, until the engine closes.
+
+        With a `name`, it is another engine's, whose machines may not be these.
+        """
+        folder = name or scratch_name()
+        if folder not in self._folders:
+            self._hold(folder, own=name is None)
+            self._folders.add(folder)
+        return folder
+
+    def _hold(self, folder: str, own: bool) -> None:
+        scratch = scratch_here(folder)
+        self._cleanup.callback(scratch.remove if own else scratch.leave)
 
     def close(self) -> None:
         self._closed.set()
@@ -156,6 +170,33 @@ def _machine_memory() -> int:
 
 def temporary_root() -> Path:
     return Path(dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+
+
+def scratch_here(name: str) -> Scratch:
+    """A hold on the folder of this name under the temporary root."""
+    temporary_root().mkdir(parents=True, exist_ok=True)
+    return Scratch(temporary_root() / name)
+
+
+@cache
+def _clear_once(root: Path) -> None:
+    """For the runs that make no folder of their own."""
+    clear_leftovers(root)
+
+
+def _is_synchronous() -> bool:
+    # Not `get_scheduler`, which imports distributed.
+    chosen = dask.config.get("scheduler", None)
+    if isinstance(chosen, str):
+        chosen = dask.base.named_schedulers.get(chosen.lower())
+    return chosen is dask.local.get_sync
+
+
+def local_threads(n_jobs: int | None) -> int:
+    """Threads for `n_jobs`. Where it is None, Dask's settings for its local schedulers decide."""
+    if n_jobs is None:
+        n_jobs = 1 if _is_synchronous() else dask.config.get("num_workers", None) or None
+    return resolve_jobs(n_jobs)
 
 
 def on_a_worker() -> bool:
@@ -177,6 +218,8 @@ def active_client() -> Any:
 def open_engine(n_jobs: int | None, local: bool = False) -> Iterator[Engine]:
     """The active client's engine, unless there is none or `local` is set."""
     client = None if local else active_client()
+    with suppress(OSError):  # there may be no temporary folder at all
+        _clear_once(temporary_root())
     if client is None:
         engine = Engine(n_jobs)
     else:
@@ -184,6 +227,7 @@ def open_engine(n_jobs: int | None, local: bool = False) -> Iterator[Engine]:
 
         engine = ClusterEngine(client, n_jobs)
     try:
+        engine.follow_workers()
         yield engine
     finally:
         engine.close()

@@ -16,8 +16,8 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.copies import CopiedPiece
 from reduce_svm.dataset.dataset import Dataset, Piece
-from reduce_svm.dataset.engine import Engine, Graph
-from reduce_svm.runtime.threads import allow, check_stop, resolve_jobs
+from reduce_svm.dataset.engine import Engine, Graph, active_client, local_threads
+from reduce_svm.runtime.threads import allow, check_stop
 
 Summary = TypeVar("Summary")
 Result = TypeVar("Result")
@@ -107,6 +107,8 @@ def _consume(consumer: Callable[..., Result], reading: _Reading, piece: Piece) -
 
 
 def _parts(engine: Engine, data: Dataset) -> list[tuple[_Reading, Any]]:
+    if isinstance(data.pieces[0], CopiedPiece):
+        engine.scratch_folder(data.pieces[0].folder)
     return list(zip(_readings(data, engine.block_bytes), data.pieces, strict=True))
 
 
@@ -203,8 +205,8 @@ def stream(
     each = engine.share(_Each(function, most_bytes))
 
     def stream_parts(parts: Sequence[tuple[_Reading, Any]], each: Any) -> Iterator[Result]:
-        for start in range(0, len(parts), 2 * engine.slots):
-            window = parts[start : start + 2 * engine.slots]
+        done = 0
+        while window := parts[done : done + 2 * engine.slots]:  # workers may join meanwhile
             tasks = _piece_tasks(engine, name, each, window)
             computed = engine.compute({**data.graph, **tasks}, list(tasks))
             for part, (results, unfinished) in zip(window, computed, strict=True):
@@ -216,7 +218,8 @@ def stream(
                     # From the start again, since steps may drop blocks or cut them.
                     again = stream_parts(_cut(engine, *part), unbounded)
                     yield from islice(again, len(results), None)
-            engine.report(start + len(window), len(parts))
+            done += len(window)
+            engine.report(done, len(parts))
 
     yield from stream_parts(parts, each)
 
@@ -272,10 +275,14 @@ def lazy_array(
     """A Dask array of the blocks' results. `empty` is the result for no rows."""
     import dask.array as da
 
+    if (client := active_client()) is not None:
+        from reduce_svm.dataset.workers import require_package
+
+        require_package(client, client.nthreads())
     token = uuid.uuid4().hex
     group, shared = f"{name}-{token}", f"model-{token}"
     graph: Graph = {**data.graph, shared: DataNode(shared, function)}
-    threads = max(1, resolve_jobs(n_jobs) // len(data.pieces))
+    threads = max(1, local_threads(n_jobs) // len(data.pieces))
     for i, reading in enumerate(_readings(data, block_bytes)):
         key = (group, i, *[0] * (empty.ndim - 1))
         graph[key] = Task(key, _chunk, TaskRef(shared), empty, threads, reading, data.pieces[i])

@@ -24,6 +24,7 @@ from reduce_svm.dataset.hashing import block_hashes, random_keys, row_hashes
 from reduce_svm.dataset.passes import added, fold
 from reduce_svm.dataset.survey import checked_weights, factorise
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.scratch import clear_leftovers
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import PAIR_STATE, Pool
 from reduce_svm.training.settings import Settings
@@ -82,6 +83,13 @@ def _file_name(digest: int, data: Dataset, settings: Settings) -> str:
     return f"{_digest(key)[:32]}.rsvmc"
 
 
+def _make_private(folder: Path) -> None:
+    """`mkdir` would give the missing parents the usual mode."""
+    if not folder.parent.exists():
+        _make_private(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+
+
 def _parts(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(source, name) for name in names}
 
@@ -119,7 +127,8 @@ class Checkpoint:
         """Takes a pass, since only the rows themselves tell whether the data is the same."""
         assert settings.checkpoint is not None
         folder = Path(settings.checkpoint)
-        folder.mkdir(parents=True, exist_ok=True)
+        _make_private(folder)
+        clear_leftovers(folder)
         digest = fold(engine, data, "fingerprint", _digest_block, added) % 2**64
         path = folder / _file_name(digest, data, settings)
         if not path.exists():
@@ -141,7 +150,7 @@ class Checkpoint:
     def _save(self, name: str, block: Block, **parts: Any) -> None:
         if self.path is not None:
             tree = {"seed": self._seed, name: {"block": _parts(block, _BLOCK_PARTS), **parts}}
-            write_archive(self.path, _KIND, _VERSION, tree)
+            write_archive(self.path, _KIND, _VERSION, tree, private=True)
 
     def save_pool(self, pool: Pool) -> None:
         pairs = {name: pool.pairs[name] for name in _PAIR_PARTS}

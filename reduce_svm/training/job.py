@@ -38,9 +38,17 @@ class Job:
     def count_pass(self) -> None:
         self.n_passes += 1
 
+    def _follow_workers(self) -> None:
+        """Plan the memory again if workers have joined. It stays as it is when some leave."""
+        self.engine.follow_workers()
+        if self.engine.slots > self.memory.slots:
+            self.memory = MemoryPlan.of(self.engine, self.engine.memory_limit)
+            self.engine.block_bytes = min(self.engine.block_bytes, self.memory.block_bytes)
+
     @contextmanager
     def stage(self, name: str, rows_in: int) -> Iterator[Counts]:
         emit(StageStarted(name, int(rows_in)))
+        self._follow_workers()
         counts, start = Counts(rows_in), time.monotonic()
         with self.engine.stage(name):
             yield counts
@@ -99,6 +107,7 @@ def open_job(
 ) -> Iterator[Job]:
     """On the active client, unless there is none or `local` is set."""
     with open_engine(n_jobs, local) as engine:
+        engine.memory_limit = memory_limit
         job = Job(engine, MemoryPlan.of(engine, memory_limit))
         engine.block_bytes = job.memory.block_bytes
         require_device(engine, device)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import open_engine
+from reduce_svm.dataset.engine import local_threads, open_engine
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, Survey, survey
 from reduce_svm.dataset.unlabelled import labelled_rows
-from reduce_svm.runtime.threads import allow, allowed_threads, resolve_jobs, stop_signal
+from reduce_svm.runtime.threads import allow, allowed_threads, stop_signal
 from reduce_svm.selection.source import CLASS_FLOOR, Source, resolve_gamma
 from reduce_svm.solver.pool import Problem
 from reduce_svm.training.calibrate import second_sample
@@ -36,7 +36,7 @@ def prepare(run: Run, data: Dataset) -> Prepared:
     if settings.solver == "isda" and not kernel.definite:
         raise ValueError('solver="isda" needs a positive definite kernel, and this one is not.')
     problem = Problem(kernel, settings.C, settings.tol, 2, settings.solver)
-    with allow(min(allowed_threads(), resolve_jobs(settings.n_jobs)), stop_signal()):
+    with allow(min(allowed_threads(), local_threads(settings.n_jobs)), stop_signal()):
         statement = settings.task.state(data, found, settings.class_weight, problem, seed)
     classes = statement.classes
     source = Source(

@@ -28,9 +28,9 @@ def noise(tmp_path):
 def start(tmp_path):
     processes = []
 
-    def start(line):
+    def start(line, launcher=()):
         process = subprocess.Popen(
-            [*COMMAND, *line.split()],
+            [*launcher, *COMMAND, *line.split()],
             cwd=tmp_path,
             env={**os.environ, "TMPDIR": str(tmp_path)},
             stdout=subprocess.PIPE,
@@ -65,14 +65,23 @@ def test_a_closed_pipe_is_quiet(tmp_path, noise, start):
     process.stdout = None
 
 
-def test_ctrl_c_removes_the_encoders_copy_of_text(tmp_path, noise, start):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_removes_the_encoders_copy_of_text(tmp_path, noise, start, number):
     np.savetxt(tmp_path / "noise.csv", noise, "%.3f", ",")
     process = start("train noise.csv --target -1 -C 100 --finish exact -o m")
     assert process.stderr.readline().startswith("encode")
     assert list(tmp_path.glob("reduce-svm-*"))
-    process.send_signal(signal.SIGINT)
-    assert process.wait() == 130
+    process.send_signal(number)
+    assert process.wait() == 128 + number
     assert not list(tmp_path.glob("reduce-svm-*"))
+
+
+def test_under_nohup_a_closed_terminal_ends_nothing(noise, start):
+    process = start("train noise.npy --target -1 -C 100 --finish exact -o m", ["nohup"])
+    assert any(line.startswith("survey") for line in process.stderr)
+    process.send_signal(signal.SIGHUP)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 128 + signal.SIGTERM
 
 
 def test_workers_listen_on_loopback_and_ctrl_c_leaves_nothing(tmp_path, noise, start):
