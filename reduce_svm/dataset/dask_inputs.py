@@ -12,6 +12,7 @@ from dask.task_spec import Task, TaskRef
 
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import column_names, hold
+from reduce_svm.dataset.tables import as_array
 from reduce_svm.imports import is_a
 from reduce_svm.runtime.gpu import to_host
 
@@ -19,7 +20,7 @@ from reduce_svm.runtime.gpu import to_host
 def from_dask(X: Any, y: Any, weight: Any) -> Dataset:
     """Computes only the lengths that pairing needs, where they are unknown."""
     y, weight = (
-        a if a is None or is_dask_collection(a) else np.asarray(to_host(a)) for a in (y, weight)
+        a if a is None or is_dask_collection(a) else as_array(to_host(a)) for a in (y, weight)
     )
     given = {"y": y, "sample_weight": weight}
     columns = {name: values for name, values in given.items() if getattr(values, "ndim", 0)}

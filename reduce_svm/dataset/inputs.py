@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from reduce_svm.arrays import Array, is_table, matrix_bytes
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.tables import as_array, as_pandas
 from reduce_svm.runtime.gpu import on_card, to_host
 
 # Small enough to travel in a graph, and to keep several cores busy to the end.
@@ -52,7 +53,7 @@ def as_dataset(X: Any, y: Any = None, weight: Any = None) -> Dataset:
         return X
     if not is_dask_collection(X):
         y, weight = (a.compute() if is_dask_collection(a) else a for a in (y, weight))
-        return _from_memory(X, y, weight)
+        return _from_memory(as_pandas(X), y, weight)
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features; it has {X.ndim}.")
     from reduce_svm.dataset.dask_inputs import from_dask
@@ -80,14 +81,14 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 
 
 def _labels(y: Any) -> Array:
-    y = np.asarray(to_host(y))
+    y = as_array(to_host(y))
     if y.ndim != 1 or y.dtype.kind not in "biuf":  # the check is a tenth of a tiny fit
         y = column_or_1d(y, warn=True)
     return y if y.dtype.isnative else y.astype(y.dtype.newbyteorder("="))
 
 
 def _weights(weight: Any, n_rows: int) -> Array:
-    weight = np.asarray(to_host(weight))
+    weight = as_array(to_host(weight))
     if weight.dtype.kind not in "biuf":
         try:
             weight = weight.astype(object).astype(np.float64)  # as objects, complex numbers fail

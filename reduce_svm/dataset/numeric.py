@@ -91,7 +91,7 @@ def _table_to_floats(block: Block) -> Array:
             raise ValueError(
                 f"Column {name!r}{where} is not numeric ({error}). Encode it, or drop it."
             ) from error
-    single = all(dtype == np.float32 for dtype in table.dtypes)
+    single = all(dtype.kind == "f" and dtype.itemsize == 4 for dtype in table.dtypes)
     return table.to_numpy(np.float32 if single else np.float64, na_value=np.nan)
 
 

@@ -17,8 +17,10 @@ from reduce_svm.dataset.encoding.codes import choose_code, encode_block
 from reduce_svm.dataset.encoding.profile import merge_profiles, profile_block
 from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
+from reduce_svm.dataset.numeric import with_columns
 from reduce_svm.dataset.passes import fold, lazy_array, stream
 from reduce_svm.dataset.settling import settled
+from reduce_svm.dataset.tables import as_pandas
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.features import by_name, of_same_width, remember_features
 from reduce_svm.estimators.parameters import check_jobs
@@ -74,10 +76,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             profiles = fold(engine, labelled_rows(data), "encode", summarise, merge_profiles)
         finished(profiles[0].cells.total())
         names = data.feature_names or range(len(profiles))
-        self.codes_ = [
+        codes = [
             choose_code(name, profile, self.max_categories)
             for name, profile in zip(names, profiles, strict=True)
         ]
+        if not any(code.suffixes() for code in codes):
+            raise ValueError("No column is left as a feature: all are ids or a saved index.")
+        self.codes_ = codes
         remember_features(self, data)
         return X
 
@@ -95,11 +100,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def encoded(self, X: Any) -> Dataset:
         """Any input as a lazy `Dataset` of features, with its labels, weights, ids and rows."""
         check_is_fitted(self)
-        data = of_same_width(self, by_name(self, _as_table(X)))
+        data, codes = _as_table(X), self.codes_
+        if data.feature_names is not None and hasattr(self, "feature_names_in_"):
+            used = self.used_columns()
+            data = with_columns(data, tuple(self.feature_names_in_[used]))
+            codes = [codes[j] for j in used]
+        else:
+            data = of_same_width(self, by_name(self, data))
         width = len(self.get_feature_names_out())
-        data = data.map(partial(encode_block, self.codes_, data.feature_names))
+        data = data.map(partial(encode_block, codes, data.feature_names))
         # At 8 bytes a value, as for any other block, since the next step may work in float64.
         return replace(data, n_features=width, feature_names=None, row_bytes=8 * width)
+
+    def used_columns(self) -> list[int]:
+        """The positions of the columns that give features. Named tables may lack the others."""
+        return [j for j, code in enumerate(self.codes_) if code.suffixes()]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Such as "age", "age_missing", "town=Leeds" and "day_week_sin"."""
@@ -110,6 +125,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 def _as_table(X: Any) -> Dataset:
+    X = as_pandas(X)
     if not (is_lazy(X) or isinstance(X, pd.DataFrame)):
         # NumPy would turn the numbers in a list of mixed rows into text.
         X = check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)

@@ -15,6 +15,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric, rebased, with_columns
+from reduce_svm.dataset.tables import as_pandas
 
 
 def remember_features(estimator: Any, data: Dataset) -> None:
@@ -28,10 +29,11 @@ def remember_features(estimator: Any, data: Dataset) -> None:
 
 def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Dataset:
     """Numeric blocks in the training columns' order. Only LIBSVM text may be wider."""
+    X = as_pandas(X)
     data, width = labelled_like(estimator, as_dataset(X, y, weight)), estimator.n_features_in_
     if is_lazy(X):
         data = by_name(estimator, data)
-    elif hasattr(estimator, "feature_names_in_") or data.feature_names is not None:
+    elif tuple(getattr(estimator, "feature_names_in_", ())) != (data.feature_names or ()):
         validate_data(estimator, X, reset=False, skip_check_array=True)
     if data.n_features is None:
         return numeric(_libsvm(estimator, data).map(partial(_pad, width)))

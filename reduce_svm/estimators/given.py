@@ -17,6 +17,7 @@ from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, held, is_lazy
+from reduce_svm.dataset.tables import as_pandas
 from reduce_svm.kernels.given import Given, look_up, positions
 from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
 from reduce_svm.solver.model import PairwiseModel
@@ -44,6 +45,7 @@ class GivenRows:
     def of(cls, kernel: Any, X: Any) -> Self:
         if is_lazy(X):
             raise ValueError("A callable or precomputed kernel needs its data in memory.")
+        X = as_pandas(X)
         if callable(kernel) and _holds_objects(X):
             objects = _as_objects(X)
             return cls(objects, partial(_on_lists, kernel), held(Block(objects)))
@@ -89,7 +91,7 @@ def _holds_objects(X: Any) -> bool:
 def with_objects(X: Any, y: Any, weight: Any) -> Dataset:
     if is_lazy(X):
         raise ValueError("This model's kernel takes a list of items, which must be in memory.")
-    objects = _as_objects(X)
+    objects = _as_objects(as_pandas(X))
     return as_dataset(np.zeros(objects.shape), y, weight).map(partial(_fill_in, objects))
 
 

@@ -22,6 +22,7 @@ from reduce_svm.checks import check_choice
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.settling import copied
+from reduce_svm.dataset.tables import as_array, as_pandas, collected
 from reduce_svm.estimators.given import is_given
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, walk_paths
@@ -135,7 +136,9 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         if not is_lazy(X):
             if y is None:
                 raise ValueError("PathSearchCV requires y to be passed, but the target y is None.")
-            X, y, weight = indexable(X, y if hasattr(y, "iloc") else np.asarray(y), weight)
+            # X keeps its library, which the pipeline's steps may count on.
+            y, weight = y if hasattr(y, "iloc") else as_array(y), as_pandas(weight)
+            X, y, weight = indexable(collected(X), y, weight)
             splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
             if not splits:
                 raise ValueError("cv gave no folds. A generator of them serves only one fit.")

@@ -15,6 +15,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.numeric import locate
+from reduce_svm.dataset.tables import as_pandas
 
 ANY_LENGTH = 2**31 - 1  # the width of strings whose lengths may differ
 _UNKNOWN = 255
@@ -24,6 +25,7 @@ def string_dataset(X: Any, y: Any, weight: Any) -> Dataset:
     """A sequence, array, series or table of strings, or a `Dataset`. Copies no text."""
     if isinstance(X, str | bytes) or sp.issparse(X):
         raise ValueError(f"X must hold one string for each row; it is a {type(X).__name__}.")
+    X = as_pandas(X)
     if isinstance(X, Dataset | pd.DataFrame) or (is_dask_collection(X) and X.ndim == 2):
         return as_dataset(X, y, weight)
     if hasattr(X, "to_frame"):

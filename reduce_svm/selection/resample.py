@@ -8,7 +8,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
 
-from reduce_svm.arrays import is_table
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.counting import counted
@@ -18,8 +17,8 @@ from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.survey import SamplePlan, survey
+from reduce_svm.dataset.tables import collected, series_like, table_like
 from reduce_svm.dataset.unlabelled import labelled_rows
-from reduce_svm.imports import is_a
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.selection.source import CLASS_FLOOR, SPARE, Source, default_size, resolve_gamma
 from reduce_svm.solver.pool import Problem
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
 
 def resample(selector: "Selector", X: Any, y: Any, weight: Any, seed: int) -> Block:
     """The kept rows with their own labels, in containers like the input's."""
+    X = collected(X)
     data = as_dataset(X, y, weight)
     if not data.labelled:
         raise ValueError(f"{type(selector).__name__} requires y to be passed, but it is None.")
@@ -38,17 +38,8 @@ def resample(selector: "Selector", X: Any, y: Any, weight: Any, seed: int) -> Bl
         return deferred_block(select, data.n_features, getattr(y, "dtype", object))
     with open_engine(None) as engine:
         kept = select(engine)
-    if is_table(X):
-        from pandas import DataFrame
-
-        kept = replace(kept, X=DataFrame(kept.X, columns=X.columns))
-    elif sp.isspmatrix(X):
-        kept = replace(kept, X=sp.csr_matrix(kept.X))
-    if is_a(y, "pandas.Series"):
-        from pandas import Series
-
-        kept = replace(kept, y=Series(kept.y, name=y.name, dtype=y.dtype))
-    return kept
+    rows = sp.csr_matrix(kept.X) if sp.isspmatrix(X) else table_like(X, kept.X, data.feature_names)
+    return replace(kept, X=rows, y=series_like(y, kept.y))
 
 
 def _select(selector: "Selector", data: Dataset, seed: int, engine: Engine) -> Block:

@@ -139,6 +139,16 @@ def test_codes_stay_classes_from_training_to_evaluation(run):
     assert scores["accuracy"] == np.mean(EXPECTED[CODES == 1] == "mid")
 
 
+def test_ids_that_were_left_in_training_are_no_features(run):
+    table = TABLE.assign(key="u" + TABLE.key).reset_index(names="Unnamed: 0")
+    table.to_csv("old.csv", index=False)
+    X.to_csv("bare.csv", index=False)
+    assert "'key' repeats no value" in run("train old.csv --target label --tol 1e-6 -o m").err
+    scaled = StandardScaler().fit_transform(X)
+    for line in ("m old.csv", "m old.csv --ids key", "m bare.csv"):
+        assert_array_equal(predictions(run, line).prediction, SVC().fit(scaled, Y).predict(scaled))
+
+
 def test_libsvm_and_npy_files(run):
     dump_svmlight_file(X, CODES - 1, "data.svm")
     np.save("X.npy", X)

@@ -151,3 +151,13 @@ def test_a_pipeline_on_a_cluster(tmp_path, client):
     for inputs in [(files(tmp_path, "csv"),), (frame.drop(columns="y"), frame.y)]:
         model = make_pipeline(rs.TableEncoder(), rs.TwoStageSVC(tol=1e-6)).fit(*inputs)
         assert_allclose(model.decision_function(inputs[0]).compute(), expected, atol=1e-4)
+
+
+def test_ids_and_a_saved_index_give_no_features():
+    table = pd.DataFrame({"Unnamed: 0": range(40), "id": [f"u{i}" for i in range(40)]})
+    with pytest.warns(UserWarning, match="'id' repeats no value"):
+        encoder = rs.TableEncoder().fit(table.assign(a=[0, 1] * 20))
+        with pytest.raises(ValueError, match="No column is left"):
+            rs.TableEncoder().fit(table)
+    assert encoder.get_feature_names_out().tolist() == ["a"]
+    assert encoder.transform(pd.DataFrame({"a": [1, 0]})).tolist() == [[1], [0]]

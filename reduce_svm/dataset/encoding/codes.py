@@ -19,6 +19,9 @@ from reduce_svm.dataset.readers.csv_head import NUMERIC_SHARE
 from reduce_svm.dataset.readers.labels import GAPS
 
 _PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
+# What pandas calls an index that it saved without a name, and then read back as a column.
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)*")
+_FEWEST_IDS = 30  # fewer values may all differ by chance
 _LIKE_A_DATE = re.compile(
     r"(\d{1,4}([./ -])(\d\d?|[A-Za-z]{3,9})\2|[A-Za-z]{3,9} \d\d?, )\d{1,4}($|[ T])"
 )
@@ -120,6 +123,8 @@ CODES: dict[str, Any] = {code.kind: code for code in (NumberCode, DateCode, Text
 
 
 def choose_code(name: Any, profile: Profile, max_categories: int) -> Code:
+    if _SAVED_INDEX.fullmatch(str(name)):
+        return TextCode([], False)
     cells, moments = profile.cells, profile.moments
     if len(cells.keys() - {"empty"}) > 1:
         raise mixed_error(name)
@@ -167,6 +172,11 @@ def _text_code(name: Any, words: Any, max_categories: int, marks_gaps: bool) -> 
             "encoded as text. Only dates written as 2024-01-31 can be read without guessing.",
             stacklevel=2,
         )
+    elif len(words) >= _FEWEST_IDS and commonest["rows"][0].as_py() == 1:
+        warnings.warn(
+            f"Column {name!r} repeats no value, as ids do, and is not used.", stacklevel=2
+        )
+        return TextCode([], False)
     return TextCode(categories, marks_gaps)
 
 
