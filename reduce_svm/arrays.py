@@ -1,6 +1,6 @@
 """Type names, and the few operations that treat dense and sparse matrices alike."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,9 @@ from reduce_svm.imports import is_a
 Array: TypeAlias = NDArray[Any]
 # A C-ordered float32 or float64 array, or a CSR array of either.
 Matrix: TypeAlias = Any
+
+_FEW_COLUMNS = 1 << 16
+_DENSE_VALUES = 1 << 21
 
 
 def is_table(X: Any) -> bool:
@@ -32,6 +35,50 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
 
 def to_dense(X: Matrix) -> Array:
     return X.toarray() if sp.issparse(X) else X
+
+
+def dense_parts(X: Matrix) -> Iterator[tuple[slice, Array]]:
+    """Dense rows whole, and sparse rows made dense a few at a time."""
+    n, d = X.shape
+    step = max(1, _DENSE_VALUES // d if sp.issparse(X) else n)
+    for start in range(0, max(1, n), step):
+        rows = slice(start, start + step)
+        yield rows, to_dense(X if n <= step else X[rows])
+
+
+def has_idle_columns(X: Matrix) -> bool:
+    """Whether a vector of all its columns would be large, and longer than its stored values."""
+    return sp.issparse(X) and X.shape[1] > max(_FEW_COLUMNS, X.nnz)
+
+
+def renumbered(X: Matrix, columns: Array) -> Matrix:
+    """Sparse rows with the sorted `columns` numbered from 0, and then one column for all others.
+
+    The entries of that last column are not added up, so that each row keeps its squared norm.
+    """
+    places, others = np.searchsorted(columns, X.indices), len(columns)
+    places[np.append(columns, -1)[places] != X.indices] = others
+    index = sp.get_index_dtype(maxval=max(others, X.nnz))
+    parts = (X.data, places.astype(index), X.indptr.astype(index, copy=False))
+    return sp.csr_array(parts, (X.shape[0], others + 1))
+
+
+def take_columns(X: Matrix, columns: Array) -> Matrix:
+    """The sorted `columns`. SciPy's own indexing allocates a vector of all columns."""
+    return renumbered(X, columns)[:, :-1] if has_idle_columns(X) else X[:, columns]
+
+
+def combine_rows(weights: Any, X: Matrix) -> Matrix:
+    """`weights.T @ X`, which is CSR if both are sparse."""
+    if not (has_idle_columns(X) and X.nnz):
+        sums = weights.T @ X
+        return sp.csr_array(sums) if sp.issparse(sums) else sums
+    columns = np.unique(X.indices)
+    sums = sp.csr_array(weights.T @ take_columns(X, columns))
+    sums.sort_indices()
+    return sp.csr_array(
+        (sums.data, columns[sums.indices], sums.indptr), (sums.shape[0], X.shape[1])
+    )
 
 
 def squared_norms(X: Matrix) -> Array:

@@ -36,7 +36,7 @@ class Classes:
             found.labels[present],
             weight[present],
             found.weighted_counts[present],
-            encoded(data, found.labels, codes, weight),
+            encoded(data, found.labels, codes, weight).widened(8 * len(found.labels)),  # margins
             recode(found.sample, found.sample.y, codes, weight),
         )
 

@@ -93,6 +93,10 @@ class Dataset:
         """Apply `step` to each block, lazily."""
         return replace(self, steps=(*self.steps, step))
 
+    def widened(self, row_bytes: int) -> Self:
+        """With blocks short enough for each row to grow to `row_bytes`."""
+        return replace(self, row_bytes=row_bytes) if row_bytes > self.row_bytes else self
+
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         """NumPy would wrap the object, and other libraries then fail with no hint of the cause."""
         raise TypeError(

@@ -19,6 +19,7 @@ from reduce_svm.runtime.jit import hot, summing
 
 MOST_CLASSES = 2_000
 _FEWEST_PER_CLASS = 8
+_SMALL_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Survey:
     counts, weighted_counts : int arrays of shape (k,)
     moments : over all entries of X
     weights : array of shape (k,), each class's total of the rows' own
-    sample : Block, whose `y` is the position in `labels`
+    parts : list of Block
+        The sample. Large blocks are joined only at the end, so that each row is copied once.
     floor : int, the plan's, as far as it had to be halved
     """
 
@@ -61,8 +63,14 @@ class Survey:
     weighted_counts: Array
     moments: _Moments
     weights: Array
-    sample: Block
+    parts: list[Block]
     floor: int
+
+    @property
+    def sample(self) -> Block:
+        """Its `y` is the position in `labels`."""
+        (whole,) = self.parts
+        return whole
 
     @property
     def weight(self) -> float:
@@ -74,7 +82,8 @@ class Survey:
 
 
 def survey(engine: Engine, data: Dataset, plan: SamplePlan) -> Survey:
-    return fold(engine, data, "survey", partial(_survey_block, plan), partial(_merge, plan))
+    found = fold(engine, data, "survey", partial(_survey_block, plan), partial(_merge, plan))
+    return replace(found, parts=[Block.join(found.parts)])
 
 
 def encoded(data: Dataset, labels: Array, codes: Array, class_weight: Array) -> Dataset:
@@ -178,7 +187,7 @@ def _survey_block(plan: SamplePlan, block: Block) -> Survey:
     if not block.weight.all():
         block = block.take(np.flatnonzero(block.weight))
     weighted_counts = np.bincount(block.y, minlength=len(labels))
-    sample, floor = _sample(plan, block, plan.floor)
+    sample, floor = _sample(plan, [block], plan.floor)
     return Survey(labels, counts, weighted_counts, moments, weights, sample, floor)
 
 
@@ -201,16 +210,22 @@ def _shifted_sums(values: Array, shift: float) -> tuple[float, float]:
     return total, squares
 
 
-def _sample(plan: SamplePlan, block: Block, floor: int) -> tuple[Block, int]:
-    keys = random_keys(plan.seed, block.rows)
-    counts, row_bytes = np.bincount(block.y), block.nbytes / max(1, len(block))
+def _sample(plan: SamplePlan, blocks: list[Block], floor: int) -> tuple[list[Block], int]:
+    size = sum(block.nbytes for block in blocks)
+    if size < _SMALL_BLOCK * len(blocks):
+        blocks = [Block.join(blocks)]
+    columns = Block.join([Block(block.y, rows=block.rows) for block in blocks])  # no features
+    keys, codes = random_keys(plan.seed, columns.rows), columns.X
+    counts, row_bytes = np.bincount(codes), size / max(1, len(codes))
     row_bytes += plan.pair_bytes * np.count_nonzero(counts)
     while (
         floor > _FEWEST_PER_CLASS and np.minimum(counts, floor).sum() * row_bytes > plan.floor_bytes
     ):
         floor //= 2
-    keep = (keys < plan.share) | lowest_per_class(keys, block.y, np.minimum(counts, floor))
-    return block.take(np.flatnonzero(keep)), floor
+    keep = (keys < plan.share) | lowest_per_class(keys, codes, np.minimum(counts, floor))
+    masks = np.split(keep, np.cumsum([len(block) for block in blocks[:-1]], dtype=np.intp))
+    pairs = zip(blocks, masks, strict=True)
+    return [block if own.all() else block.take(np.flatnonzero(own)) for block, own in pairs], floor
 
 
 def lowest_per_class(keys: Array, codes: Array, quotas: Array) -> Array:
@@ -250,10 +265,10 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
         positions = np.searchsorted(labels, part.labels)
         counts[:, positions] += (part.counts, part.weighted_counts)
         weights[positions] += part.weights
-        samples.append(replace(part.sample, y=positions[part.sample.y]))
+        samples += [replace(block, y=positions[block.y]) for block in part.parts]
     sizes, means, squares = np.array([part.moments for part in parts]).T
     mean = np.average(means, weights=sizes)
     moments = _Moments(sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
-    sample, floor = _sample(plan, Block.join(samples), floor)
+    sample, floor = _sample(plan, samples, floor)
     return Survey(labels, counts[0], counts[1], moments, weights, sample, floor)

@@ -1,5 +1,6 @@
 """What all estimators share: applying a fitted model to any input, scoring, and being stored."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -14,7 +15,8 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, Engine, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
-from reduce_svm.dataset.passes import lazy_array, stream
+from reduce_svm.dataset.passes import lazy_array
+from reduce_svm.dataset.stacking import stacked
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.features import matched
 from reduce_svm.estimators.parameters import check_device, check_jobs, check_memory_limit
@@ -26,6 +28,8 @@ from reduce_svm.training.job import Job, open_job
 
 # Takes one matched block, and can travel to workers.
 BlockFunction: TypeAlias = Callable[[Block], Array]
+
+_CLASS_BYTES = 48  # of a row's votes, decision values and the like
 
 
 class BlockEstimator(BaseEstimator):
@@ -91,10 +95,11 @@ class BlockEstimator(BaseEstimator):
     def _apply(self, X: Any, function: BlockFunction, empty: Array) -> Any:
         """A Dask array for lazy input. `empty` is the result for no rows."""
         data, n_jobs = self.blocks_of(X), check_jobs(self.n_jobs)
+        data = data.widened(8 * math.prod(empty.shape[1:]))
         if is_lazy(X):
             return lazy_array(data, "predict", function, empty, DEFAULT_BLOCK_BYTES, n_jobs)
         with open_engine(n_jobs, local=True) as engine:
-            return np.concatenate(list(stream(engine, data, "predict", function)))
+            return stacked(engine, data, "predict", function, empty)
 
     def _score(self, measure: Callable[[Engine, Dataset], float], X: Any, y: Any, w: Any) -> float:
         data = self.blocks_of(labelled_rows(X) if isinstance(X, Dataset) else X, y, w)
@@ -115,13 +120,16 @@ class BlockClassifier(ClassifierMixin, BlockEstimator):
 
     classes_: Array
 
+    def blocks_of(self, X: Any, y: Any = None, weight: Any = None) -> Dataset:
+        return super().blocks_of(X, y, weight).widened(_CLASS_BYTES * len(self.classes_))
+
     def predict(self, X: Any) -> Any:
         """Each row's class. A Dask array for lazy input."""
         return self._apply(X, self.block_predictor(), self.classes_[:0])
 
     def decision_function(self, X: Any) -> Any:
         """Positive for the second of two classes. A Dask array for lazy input."""
-        decide, width = self.block_decider(), len(self.decision_names())
+        decide, width = self.block_decider(), self._n_decisions()
         return self._apply(X, decide, np.empty(0 if width == 1 else (0, width)))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -132,6 +140,9 @@ class BlockClassifier(ClassifierMixin, BlockEstimator):
     def block_ranker(self) -> BlockFunction:
         """`block_decider`, but never with a value for each pair of classes."""
         return self.block_decider()
+
+    def _n_decisions(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
 
     def decision_names(self) -> list[str]:
         labels = self.classes_.tolist()

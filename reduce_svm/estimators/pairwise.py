@@ -1,5 +1,6 @@
 """Kernel classifiers that decide one against one, as `SVC` does."""
 
+import math
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -43,6 +44,9 @@ class PairwiseClassifier(BlockClassifier, SupportVectorEstimator):
 
     def _decider(self, ovo: bool) -> BlockFunction:
         return self._on_model_device(partial(_decide, self._fitted, ovo))
+
+    def _n_decisions(self) -> int:
+        return math.comb(len(self.classes_), 2) if self._ovo else super()._n_decisions()
 
     def decision_names(self) -> list[str]:
         if self._ovo and len(self.classes_) > 2:

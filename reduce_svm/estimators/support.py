@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
-from reduce_svm.arrays import Array, value_cost
+from reduce_svm.arrays import Array, combine_rows, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
 from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
@@ -74,7 +74,9 @@ class SupportVectorEstimator(BlockEstimator):
     def coef_(self) -> Any:
         if self._fitted.kernel.name != "linear":
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._like_input(self._sign * (self._model.weights.T @ self._model.support.X))
+        return self._like_input(
+            self._sign * combine_rows(self._model.weights, self._model.support.X)
+        )
 
     def pack(self) -> dict[str, Any]:
         return {**pack_pairwise(self._model), "report": self.report_.to_dict()}

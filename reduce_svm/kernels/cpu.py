@@ -19,6 +19,7 @@ from reduce_svm.runtime.threads import run_tickets
 
 TILE_VALUES = 1 << 18  # stay in the cache
 _GROUPED_VALUES = 1 << 20  # of a sum's sources at a time, since their groups are a copy
+_COPIED_VALUES = 1 << 23  # the same for other copies of sources, where parts cost more time
 
 put = fetch = np.asarray
 own_stream = nullcontext
@@ -93,9 +94,17 @@ def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks
             with np.errstate(over="ignore"):  # the solver then goes on in float64
                 out[places[rows], : len(targets)] = values
         return
-    grouped, _, order = sources.as_sources(picks)
-    arguments = (grouped, picks, places[order], out)
-    _run(loops.tile_loop, targets, len(picks), lambda: arguments)
+
+    def fill(part: slice) -> None:
+        grouped, own, order = sources.as_sources(picks[part])
+        arguments = (grouped, own, places[part][order], out)
+        _run(loops.tile_loop, targets, len(own), lambda: arguments)
+
+    in_parts(len(picks), _step(sources, _COPIED_VALUES), fill)
+
+
+def _step(sources: Points, values: int) -> int:
+    return max(loops.BATCH, int(values / sources.cost))
 
 
 def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
@@ -107,7 +116,10 @@ def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
 
 def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -> Array:
     if targets.space.kernel.name == "linear" and not targets.space.sparse and len(picks) > 1:
-        total = np.einsum("s,sk->k", weights, sources.matrix.take(picks, axis=0))
+        total, step = np.zeros(sources.matrix.shape[1]), _step(sources, _GROUPED_VALUES)
+        for start in range(0, len(picks), step):
+            rows = sources.matrix.take(picks[start : start + step], axis=0)
+            total += np.einsum("s,sk->k", weights[start : start + step], rows)
         sources = Points(sources.space, total[None].astype(sources.space.dtype))
         picks, weights = np.zeros(1, np.int64), np.ones(1)
     out = np.zeros((1, targets.padded))
@@ -116,8 +128,8 @@ def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -
         own = picks[part]
         _add_sums(out, targets, sources, sources.as_sources(own), (weights[part], own, own))
 
-    step = len(picks) if sources.space.direct else int(_GROUPED_VALUES / sources.cost)
-    in_parts(len(picks), max(step, loops.BATCH), add)
+    values = _COPIED_VALUES if sources.space.direct else _GROUPED_VALUES
+    in_parts(len(picks), _step(sources, values), add)
     return out[0, : len(targets)]
 
 

@@ -1,17 +1,20 @@
 """Fixed weighted sums of kernels, made ready once to be evaluated on many rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, squared_norms, take_rows
+from reduce_svm.arrays import Array, Matrix, combine_rows, dense_parts, squared_norms, take_rows
 from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.given import Given
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
 from reduce_svm.kernels.space import Space
+
+_NARROW = 64  # columns up to which a dense copy of a block of sparse rows is no burden
 
 
 class Expansion:
@@ -22,11 +25,12 @@ class Expansion:
 
     def __init__(self, kernel: Kernel, centres: Matrix, weights: Any, precise: bool) -> None:
         if kernel.name == "linear" and weights.shape[1] <= weights.shape[0]:
-            centres, weights = weights.T @ centres, sp.eye_array(weights.shape[1], format="csr")
-            centres, precise = sp.csr_array(centres) if sp.issparse(centres) else centres, True
+            space, centres = _folded(kernel, centres, weights)
+            weights = sp.eye_array(weights.shape[1], format="csr")
+        else:
+            space = Space.suited_to(kernel, centres, np.float64 if precise else np.float32)
         self.weights, self._centres = weights, centres
         self._shared = SharedWeights(weights)
-        space = Space.suited_to(kernel, centres, np.float64 if precise else np.float32)
         self._points = space.embed(centres)
 
     def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
@@ -38,6 +42,8 @@ class Expansion:
             decay = kernel.gamma * squared_norms(X[:, width:])
             return sums * np.exp(-decay) if kernel.uses_distance else sums
         assert X.shape[1] == width  # the compiled loops check no bounds
+        if sp.issparse(X) and not (points.space.sparse or points.space.on_card or width <= _NARROW):
+            return np.hstack([self._sums(part, weights) for _, part in dense_parts(X)])
         if not (points.space.on_card and X.shape[0]):
             return self._sums(X, weights)
         n, parts = X.shape[0], []
@@ -59,6 +65,15 @@ class Expansion:
             if not np.isfinite(sums).all():
                 raise overflow_error(space.kernel)
         return sums
+
+
+def _folded(kernel: Kernel, centres: Matrix, weights: Any) -> tuple[Space, Matrix]:
+    """A linear kernel's one centre for each output, and their space."""
+    sums = combine_rows(weights, centres)
+    if sp.issparse(sums) and (space := Space.suited_to(kernel, centres, np.float64)).sparse:
+        # A sum of sparse rows may be well filled, but the rows that it will meet are not.
+        return replace(space, group=1, pattern=space.pattern[:0]), sums
+    return Space.suited_to(kernel, sums, np.float64), sums
 
 
 class GivenExpansion:

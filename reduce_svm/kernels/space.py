@@ -8,7 +8,16 @@ from typing import Any, Self, cast
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, read_only, squared_norms, to_dense
+from reduce_svm.arrays import (
+    Array,
+    Matrix,
+    dense_parts,
+    has_idle_columns,
+    read_only,
+    renumbered,
+    squared_norms,
+    value_cost,
+)
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.cuda.points import CardPoints
 from reduce_svm.kernels.groups import pattern_bits, pays_to_group
@@ -18,7 +27,7 @@ from reduce_svm.runtime.jit import hot, summing
 from reduce_svm.runtime.threads import allowed_device
 
 GRID_FEATURES = 3
-_SAMPLE_ROWS = 256
+_SAMPLE_ROWS, _FEWEST_SAMPLED, _SAMPLE_VALUES = 256, 16, 1 << 20
 _SPARSE_PAYS = 0.3  # share of nonzeros below which skipping zeros beats the dense loop
 _NEVER_DENSE = 0.05  # and below which a dense copy of sparse rows would be too large
 _FEW, _WIDE = 4, 64  # features up to which dots are no faster than differences, and far faster
@@ -50,6 +59,9 @@ class Space:
         Whether a sum may go through a `Grid`.
     on_card : bool
         Whether points live on the GPU, which neither sorts them nor skips zeros of dense rows.
+    columns : sorted array, or None for all
+        Those in use in the rows that the space is suited to, if they are few of many. Any other
+        only adds to a row's norm, so of two points that meet, one must have no other.
     """
 
     kernel: Kernel
@@ -63,13 +75,15 @@ class Space:
     local: bool = False
     gridded: bool = False
     on_card: bool = False
+    columns: Array | None = None
 
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
         if kernel.given:  # whose rows are positions, and must stay as they are
             dtype = dtype if X.max(initial=0) < 2**24 else np.float64
             return cls(kernel, dtype, direct=True)
-        sample, d = X[:: max(1, X.shape[0] // _SAMPLE_ROWS)].astype(np.float64), X.shape[1]
+        sampled = min(_SAMPLE_ROWS, max(_FEWEST_SAMPLED, int(_SAMPLE_VALUES / value_cost(X))))
+        sample, d = X[:: max(1, X.shape[0] // sampled)].astype(np.float64), X.shape[1]
         columns, filled, mean, square = _column_moments(sample)
         far = (2 * mean**2 > square) & kernel.uses_distance
         if kernel.decays and (mean[far] ** 2).sum() * kernel.scale**2 <= _HARMLESS_OFFSET:
@@ -88,6 +102,10 @@ class Space:
             return replace(plain, direct=True, local=local, gridded=gridded)
         sparse = bool(skips_zeros or stays_sparse)
         filled[far] = 1  # once shifted
+        if sparse and has_idle_columns(X):
+            used = np.unique(X.indices)
+            plain, d = replace(plain, columns=used), len(used) + 1
+            columns = np.searchsorted(used, columns)
         if sparse and not pays_to_group(filled):
             return replace(plain, sparse=True, group=1)
         return replace(plain, sparse=sparse, pattern=pattern_bits(columns, filled, d))
@@ -99,8 +117,11 @@ class Space:
             return wide
         if not wide and (d <= _FEW or self.kernel.compact or self.on_card):
             return False
-        farthest = _largest_norm(read_only(to_dense(X)), self._origin(d)) * self.kernel.scale**2
-        return farthest <= (_OUTLYING_NORM_IF_WIDE if wide else _OUTLYING_NORM)
+        origin = self._origin(d)
+        farthest = max(_largest_norm(read_only(part), origin) for _, part in dense_parts(X))
+        return farthest * self.kernel.scale**2 <= (
+            _OUTLYING_NORM_IF_WIDE if wide else _OUTLYING_NORM
+        )
 
     def _origin(self, d: int) -> Array:
         origin = np.zeros(d)
@@ -123,14 +144,13 @@ class Space:
         n, d = X.shape
         if sp.issparse(X) and self.sparse:
             matrix = self._scale_sparse(X)
+        elif self.sparse:
+            matrix = self._compress(read_only(X), self._origin(d))
         else:
-            X, centre = read_only(to_dense(X)), self._origin(d)
-            if self.sparse:
-                matrix = self._compress(X, centre)
-            else:
-                matrix = np.empty((n, d), self.dtype)
-                _scale_dense(X, centre, self.kernel.scale, matrix)
-        points = Points(self, matrix)
+            matrix, centre = np.empty((n, d), self.dtype), self._origin(d)
+            for rows, part in dense_parts(X):
+                _scale_dense(read_only(part), centre, self.kernel.scale, matrix[rows])
+        points = Points(self, matrix if self.columns is None else renumbered(matrix, self.columns))
         return cast(Points, CardPoints(points)) if self.on_card else points
 
     def _scale_sparse(self, X: Matrix) -> Matrix:
@@ -163,7 +183,8 @@ def _column_moments(sample: Matrix) -> tuple[Array, Array, Array, Array]:
 
 
 def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
-    steps = np.diff(to_dense(sample[np.random.default_rng(0).permutation(sample.shape[0])]), axis=0)
+    shuffled = sample[np.random.default_rng(0).permutation(sample.shape[0])]
+    steps = shuffled[1:] - shuffled[:-1]
     far = _FAR_IF_COMPACT if kernel.compact else _FAR
     return bool(np.mean(kernel.scale**2 * squared_norms(steps) > far) > 0.5)
 

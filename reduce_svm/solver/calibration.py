@@ -5,6 +5,7 @@ in closed form (Price, Knerr, Personnaz and Dreyfus, 1994): p(a) is in proportio
 1 / (1 + the sum over b of the odds of b against a).
 """
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Self
@@ -13,9 +14,9 @@ import numpy as np
 from scipy.special import expit, log_softmax
 
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.solver.model import PairwiseModel, pair_table
+from reduce_svm.runtime.jit import hot
+from reduce_svm.solver.model import PairwiseModel
 
-_CHUNK_VALUES = 1 << 17
 _LIKELIEST_SLOPE = 3.0  # log-odds for each standard deviation of the decision values
 _MOST_STEPS, _TOL = 100, 1e-10
 
@@ -39,16 +40,42 @@ class Calibration:
 
     def log_probabilities(self, model: PairwiseModel, X: Matrix) -> Array:
         """Shape (n, k)."""
-        pairs, signs = pair_table(model.n_classes)
-        n, step = X.shape[0], max(1, _CHUNK_VALUES // len(self.slope))
-        result = np.empty((n, model.n_classes))
-        for start in range(0, n, step):
-            log_odds = model.decisions(X[start : start + step]) * self.slope + self.offset
-            against = log_odds.T[pairs] * -signs[:, :, None]
-            top = against.max(axis=1, initial=0)
-            total = np.exp(-top) + np.exp(against - top[:, None]).sum(axis=1)
-            result[start : start + step] = log_softmax(-top - np.log(total), axis=0).T
-        return result
+        # 1 + the sum of the odds against a class is exp(top) x total, which cannot overflow.
+        shape = (model.n_classes, X.shape[0])
+        top, total = np.zeros(shape), np.ones(shape)
+
+        def add(rows: slice, firsts: range, pairs: slice, sums: Array) -> None:
+            lines = (model.bias[pairs], self.slope[pairs], self.offset[pairs])
+            _add_odds(sums, *lines, firsts.start, firsts.stop, rows.start, top, total)
+
+        model.scan(X, add)
+        return np.ascontiguousarray(log_softmax(-top - np.log(total), axis=0).T)
+
+
+@hot
+def _add_odds(
+    sums: Array,
+    bias: Array,
+    slope: Array,
+    offset: Array,
+    first: int,
+    stop: int,
+    start: int,
+    top: Array,
+    total: Array,
+) -> None:
+    pair = 0
+    for a in range(first, stop):
+        for b in range(a + 1, len(top)):
+            for i in range(sums.shape[1]):
+                log_odds, row = (sums[pair, i] + bias[pair]) * slope[pair] + offset[pair], start + i
+                for code, against in ((a, -log_odds), (b, log_odds)):
+                    share = math.exp(-abs(against - top[code, row]))
+                    if against > top[code, row]:
+                        top[code, row], total[code, row] = against, total[code, row] * share + 1
+                    else:
+                        total[code, row] += share
+            pair += 1
 
 
 def _fit_line(first: Array, second: Array, first_weight: Array, second_weight: Array) -> Array:

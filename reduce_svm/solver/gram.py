@@ -14,6 +14,7 @@ from reduce_svm.kernels.space import Space
 # Powers of ten of kernel values that leave room for the solver's products.
 _FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280
 _COPY_COST = 100  # of a row, in kernel values
+_PRECISE_VALUES, _MOST_PARTS = 1 << 22, 12  # of the rows that are held in float64 at a time
 
 
 @dataclass
@@ -57,14 +58,33 @@ class Gram:
         """These rows in float64, from the source's own digits."""
         if not self.in_float32:
             return self.points.take(rows)
-        source = take_rows(self.X, self.device.fetch(self.index[rows]))
+        index = self.device.fetch(self.index[rows])
+        source = self.X if _are_all(index, self.X.shape[0]) else take_rows(self.X, index)
         return self.points.space.in_float64.embed(source)
 
+    def precise_product(self, columns: Array, values: Array, rows: Array) -> Array:
+        """`product` in float64, without a copy of all the rows in float64."""
+        step = max(int(_PRECISE_VALUES / self.points.cost), len(self) // _MOST_PARTS, 1)
+        sums = np.zeros_like(values, shape=len(rows))
+        for start in range(0, len(rows), step):
+            targets = self.precise(rows[start : start + step])
+            for first in range(0, len(columns), step):
+                sources, weights = (
+                    self.precise(columns[first : first + step]),
+                    values[first : first + step],
+                )
+                picks = self.device.arange(len(sources))
+                sums[start : start + step] += self.device.kernel_sum(
+                    targets, sources, picks, weights
+                )
+        return sums
+
     def to_float64(self) -> Self:
+        vars(self.points).pop("panels", None)  # the caller may hold on to these points
         return replace(self, points=self.precise(self.device.arange(len(self))))
 
     def square(self, rows: Array) -> Array:
-        chosen = self.points.take(rows)
+        chosen = self.points if _are_all(rows, len(self)) else self.points.take(rows)
         return self.device.tile(chosen, chosen)
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:
@@ -73,3 +93,8 @@ class Gram:
             return self.device.kernel_sum(self.points.take(rows), self.points, columns, values)
         sums = self.device.kernel_sum(self.points, self.points, columns, values)
         return sums if rows is None else sums[rows]
+
+
+def _are_all(rows: Array, count: int) -> bool:
+    """Whether taking these of `count` distinct rows would only copy them."""
+    return len(rows) == count and bool((rows[1:] > rows[:-1]).all())

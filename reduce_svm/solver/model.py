@@ -5,6 +5,7 @@ that a row has once for each of its k - 1 pairs is a row of an (n, k - 1) array,
 the other classes in order.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cache, cached_property
 from typing import Any
@@ -21,8 +22,10 @@ from reduce_svm.kernels.primitives import SharedWeights
 from reduce_svm.kernels.space import Space
 from reduce_svm.runtime.devices import cached_per_device
 from reduce_svm.runtime.jit import hot
+from reduce_svm.solver.pair_sums import Use, scan_pairs
 
-_CHUNK_VALUES = 1 << 20  # decision values held at once
+_CHUNK_VALUES, _FEWEST_ROWS = 1 << 20, 32  # decision values held at once
+_MANY_PAIRS = 4096
 
 
 def other_classes(n_classes: int) -> Array:
@@ -76,9 +79,22 @@ class PairwiseModel:
 
     @cached_per_device
     def _expansion(self) -> Expansion | GivenExpansion:
+        return self._weighted(self.weights)
+
+    @cached_per_device
+    def _kernel_values(self) -> Callable[[Matrix], Array]:
+        """Of shape (n_support, n)."""
+        return self._weighted(sp.eye_array(len(self.coef), format="csr"))
+
+    def _weighted(self, weights: Any) -> Expansion | GivenExpansion:
         if self.kernel.given:
-            return GivenExpansion(self.kernel.given, self.support.X, self.weights)
-        return Expansion(self.kernel, self.support.X, self.weights, self.precise)
+            return GivenExpansion(self.kernel.given, self.support.X, weights)
+        return Expansion(self.kernel, self.support.X, weights, self.precise)
+
+    @property
+    def _has_many_pairs(self) -> bool:
+        """Whether a row's kernel values take much less memory than its decision values."""
+        return len(self.coef) > 0 and len(self.bias) > max(_MANY_PAIRS, len(self.coef) / 4)
 
     @cached_per_device
     def embedded_support(self) -> Points:
@@ -93,7 +109,26 @@ class PairwiseModel:
 
     def decisions(self, X: Matrix) -> Array:
         """Shape (n, pairs)."""
-        return (self._expansion(X) + self.bias[:, None]).T
+        if not self._has_many_pairs:
+            return (self._expansion(X) + self.bias[:, None]).T
+        values = np.empty((X.shape[0], len(self.bias)))
+
+        def keep(rows: slice, _: range, pairs: slice, sums: Array) -> None:
+            np.add(sums.T, self.bias[pairs], out=values[rows, pairs])
+
+        self.scan(X, keep)
+        return values
+
+    def scan(self, X: Matrix, use: Use) -> None:
+        """Call `use` with all decision values, less their biases, a few at a time."""
+        if self._has_many_pairs:
+            return scan_pairs(self._kernel_values, self.coef, self.support.y, X, use)
+        n, step = X.shape[0], max(_FEWEST_ROWS, _CHUNK_VALUES // len(self.bias))
+        for start in range(0, n, step):
+            rows = slice(start, min(start + step, n))
+            sums = np.ascontiguousarray(self._expansion(X if n <= step else X[rows]))
+            use(rows, range(self.n_classes - 1), slice(None), sums)
+        return None
 
     def margins(self, block: Block) -> Array:
         """Each row's y f(x) in each of its pairs: shape (n, k - 1). Meeting a target gives 1."""
@@ -114,12 +149,13 @@ class PairwiseModel:
 
     def tally(self, X: Matrix) -> tuple[Array, Array]:
         """Each class's votes, and the sum of its decision values: both of shape (n, k)."""
-        n, step = X.shape[0], max(256, _CHUNK_VALUES // len(self.bias))
-        totals = np.zeros((2, self.n_classes, n))
-        for start in range(0, n, step):
-            part = X if n <= step else X[start : start + step]
-            _tally(np.ascontiguousarray(self._expansion(part)), self.bias, start, *totals)
-        return totals[0].T, totals[1].T
+        votes, confidence = np.zeros((2, self.n_classes, X.shape[0]))
+
+        def count(rows: slice, firsts: range, pairs: slice, sums: Array) -> None:
+            _tally(sums, self.bias[pairs], firsts.start, firsts.stop, rows.start, votes, confidence)
+
+        self.scan(X, count)
+        return votes.T, confidence.T
 
     def predict(self, X: Matrix) -> Array:
         """The class with the most votes; the first on a tie."""
@@ -129,9 +165,11 @@ class PairwiseModel:
 
 
 @hot
-def _tally(sums: Array, bias: Array, start: int, votes: Array, confidence: Array) -> None:
+def _tally(
+    sums: Array, bias: Array, first: int, stop: int, start: int, votes: Array, confidence: Array
+) -> None:
     pair = 0
-    for a in range(len(votes)):
+    for a in range(first, stop):
         for b in range(a + 1, len(votes)):
             for i in range(sums.shape[1]):
                 value, row = sums[pair, i] + bias[pair], np.uintp(start + i)

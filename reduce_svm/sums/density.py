@@ -73,7 +73,10 @@ class KernelDensity(DensityMixin, SumEstimator):
         with self._job() as job:
             data = weighted_rows(all_rows(job, given))
             found = Moments.of(job, data)
-            bandwidth, n_rows = bandwidth or _silverman(name, found), found.size.n_rows
+            bandwidth, n_rows = (
+                bandwidth or _silverman(name, found, data.n_features or 1),
+                found.size.n_rows,
+            )
             kernel, rescale = _kernel(name, bandwidth), partial(_rescale, n_rows / found.weight)
             terms = held_terms(job, kernel, data.map(rescale), found.size) or StreamedTerms(
                 kernel, weighted_rows(lasting_rows(job, given)).map(rescale), n_rows
@@ -122,8 +125,8 @@ class KernelDensity(DensityMixin, SumEstimator):
             self._model = StreamedTerms(kernel, data, sum(lengths))
 
 
-def _silverman(name: str, found: Moments) -> float:
-    d, spread = len(found.variance), math.sqrt(found.variance.mean()) or 1.0
+def _silverman(name: str, found: Moments, d: int) -> float:
+    spread = math.sqrt(found.variance.sum() / d) or 1.0
     deviation = spread * (4 / ((d + 2) * found.effective_rows)) ** (1 / (d + 4))
     return deviation if name == "gaussian" else deviation * math.sqrt(d + 4)  # the same variance
 

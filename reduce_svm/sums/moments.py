@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array
+from reduce_svm.arrays import Array, has_idle_columns, take_columns
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.passes import NoRowsError, fold
@@ -43,11 +44,12 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class Moments:
-    """Of `weighted_rows`. `mean` and `variance` are each column's."""
+    """Of `weighted_rows`. `mean` and `variance` are those of the `columns`; others hold zeros."""
 
     size: Size
     weight: float
     squared_weight: float
+    columns: Array
     mean: Array
     variance: Array
 
@@ -64,6 +66,15 @@ class Moments:
             raise ValueError("The features' variance overflows. Scale them.")
         return found
 
+    def on_columns(self, columns: Array) -> "Moments":
+        """With these sorted columns, which include its own."""
+        if len(columns) == len(self.columns):
+            return self
+        mean, variance = np.zeros((2, len(columns)))
+        places = np.searchsorted(columns, self.columns)
+        mean[places], variance[places] = self.mean, self.variance
+        return replace(self, columns=columns, mean=mean, variance=variance)
+
     @property
     def effective_rows(self) -> float:
         """Kish's: the number of equal weights that would give means as steady."""
@@ -74,7 +85,9 @@ class Moments:
 def _of_block(block: Block) -> Moments:
     X, total = block.X, block.weight.sum()
     shares = block.weight / total
+    columns = np.unique(X.indices) if has_idle_columns(X) else np.arange(X.shape[1])
     if sp.issparse(X):
+        X = take_columns(X, columns) if len(columns) < X.shape[1] else X
         mean = shares @ X
         stored = np.repeat(shares, np.diff(X.indptr))
         squares, filled = (
@@ -89,17 +102,24 @@ def _of_block(block: Block) -> Moments:
         offset = np.einsum("i,ij->j", shares, deviations)
         deviations -= offset
         mean, variance = X[0] + offset, np.einsum("i,ij,ij->j", shares, deviations, deviations)
-    return Moments(Size.of(block), total, np.square(block.weight).sum(), mean, variance)
+    return Moments(Size.of(block), total, np.square(block.weight).sum(), columns, mean, variance)
+
+
+def _united(a: Array, b: Array) -> Array:
+    return a if np.array_equal(a, b) else np.union1d(a, b)
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def _merge(parts: Sequence[Moments]) -> Moments:
+    columns = reduce(_united, (part.columns for part in parts))
+    parts = [part.on_columns(columns) for part in parts]
     total, first = sum(part.weight for part in parts), parts[0].mean
     mean = first + sum(part.weight / total * (part.mean - first) for part in parts)
     return Moments(
         Size.merge([part.size for part in parts]),
         total,
         sum(part.squared_weight for part in parts),
+        columns,
         mean,
         np.sum([p.weight / total * (p.variance + (p.mean - mean) ** 2) for p in parts], axis=0),
     )

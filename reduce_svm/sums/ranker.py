@@ -102,7 +102,7 @@ class WMWRanker(BlockEstimator):
             data = weighted_rows(job.numeric(given))
             column_bytes = _COLUMN_BYTES * (data.n_features or 0)
             job.memory.require_solver(column_bytes, "Ranking by so many features", "drop some")
-            found = Moments.of(job, data)
+            found = Moments.of(job, data).on_columns(np.arange(data.n_features or 0))
             groups = named or Groups.by_target(job.engine, data, self.n_groups)
             grouped = groups.of(data)
             pairs = groups.pair_weight(job.engine, grouped)

@@ -77,6 +77,18 @@ def test_every_kernel_layout_and_precision(kernel, layout, dtype):
     assert_primitives_match(kernel, dtype, draw(rng, 131, layout), draw(rng, 53, layout), rng)
 
 
+@pytest.mark.parametrize("density", [0.004, 0.25])
+@pytest.mark.parametrize("kernel", [KERNELS[0], KERNELS[3]], ids=str)
+def test_columns_that_the_space_has_never_seen(kernel, density):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 900)) * (rng.random((40, 900)) < density) / (900 * density) ** 0.5
+    X[20:, :300], X[:, 500] = 0, 5 + rng.random(40) / 9
+    X = sp.csr_array(X)
+    X = sp.csr_array((X.data, 80 * X.indices, X.indptr), (40, 72_000))
+    assert len(Space.suited_to(Kernel(*kernel), X[20:]).columns) <= 600
+    assert_primitives_match(kernel, np.float32, X[:20], X[20:], rng)
+
+
 @settings(max_examples=150)
 @given(
     st.sampled_from(KERNELS),

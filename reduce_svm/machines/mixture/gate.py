@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.archive import require
-from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.arrays import Array, Matrix, has_idle_columns, take_columns, take_rows
 from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.stored import Stored
@@ -34,9 +34,10 @@ class Gate:
     @classmethod
     def untrained(cls, X: Matrix, n_units: int, n_experts: int, seed: int) -> Self:
         """A gate that takes the experts' mean. It reads the columns that are most often filled."""
-        filled = (X != 0).sum(axis=0)
-        columns = np.sort(np.argsort(-filled, kind="stable")[:MOST_INPUTS])
-        X = X[:, columns].astype(np.float64)
+        used = np.union1d(X.indices, 0) if has_idle_columns(X) else np.arange(X.shape[1])
+        filled = ((X if len(used) == X.shape[1] else take_columns(X, used)) != 0).sum(axis=0)
+        columns = np.sort(used[np.argsort(-filled, kind="stable")[:MOST_INPUTS]])
+        X = take_columns(X, columns).astype(np.float64)
         centre = X.mean(axis=0)
         variance = (X * X).mean(axis=0) - centre**2 if sp.issparse(X) else X.var(axis=0)
         spread = math.sqrt(max(0, variance.mean()))
@@ -56,7 +57,7 @@ class Gate:
         return np.tanh(np.einsum("nm,mpn->pn", self(X), values))
 
     def _inputs(self, X: Matrix) -> Matrix:
-        return X if X.shape[1] == len(self.columns) else X[:, self.columns]
+        return X if X.shape[1] == len(self.columns) else take_columns(X, self.columns)
 
     def _units(self, inputs: Matrix) -> Array:
         # The centre goes into the bias, which leaves sparse rows sparse.

@@ -87,6 +87,11 @@ class Mixture(PairwiseModel):
     def _expansion(self) -> Callable[[Matrix], Array]:  # type: ignore[override]
         return self._combined
 
+    @property
+    def _has_many_pairs(self) -> bool:
+        """The experts' values are combined for all pairs at once."""
+        return False
+
     def expert_margins(self, block: Block) -> Array:
         """Each expert's y s(x) in each of the row's pairs: shape (n, experts, k - 1)."""
         pairs, signs = pair_table(self.n_classes)
