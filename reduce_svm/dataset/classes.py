@@ -44,10 +44,23 @@ class Classes:
 def class_weights(wanted: Any, labels: Array, counts: Array) -> Array:
     if wanted is None:
         return np.ones(len(labels))
-    weights = compute_class_weight(wanted, classes=labels, y=labels, sample_weight=counts)
+    if isinstance(wanted, dict):
+        weights = _listed_weights(wanted, labels.tolist())
+    else:
+        weights = compute_class_weight(wanted, classes=labels, y=labels, sample_weight=counts)
     if not ((weights >= 0) & (weights < np.inf)).all():
         raise ValueError(f"class_weight must be finite and not negative; got {weights}.")
     return weights
+
+
+def _listed_weights(wanted: dict[Any, Any], labels: list[Any]) -> Array:
+    """Not by scikit-learn, which looks up both "01" and "1" as the number 1."""
+    if any(isinstance(label, str) for label in labels):
+        wanted = {str(key): weight for key, weight in wanted.items()}
+    unlisted = [label for label in labels if label not in wanted]
+    if unlisted and wanted.keys() - set(labels):
+        raise ValueError(f"The classes, {unlisted}, are not in class_weight, which names others.")
+    return np.array([wanted.get(label, 1) for label in labels], np.float64)
 
 
 def _present(found: Survey, class_weight: Array) -> Array:

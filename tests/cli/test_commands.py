@@ -137,6 +137,8 @@ def test_codes_stay_classes_from_training_to_evaluation(run):
     scores = json.loads(run("evaluate m new.csv --missing-labels 2 --json").out)
     assert scores["classes"] == ["01", "1", "2"]
     assert scores["accuracy"] == np.mean(EXPECTED[CODES == 1] == "mid")
+    run("train old.csv --target label --no-encode --class-weight 01=3,1=2 -o m")
+    assert rs.load("m").class_weight_.tolist() == [3, 2, 1]
 
 
 def test_ids_that_were_left_in_training_are_no_features(run):
