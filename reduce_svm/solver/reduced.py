@@ -228,7 +228,9 @@ class PairDescent:
         curvature *= self.C
         # Directions that the sample missed would be overshot; a little of a row's worth damps them.
         curvature[:-1, :-1] += (1 + self.damping * self.C * unsampled) * self.gram
-        curvature[-1, -1] += 1e-3 * self.C  # with no row in the corner, the bias has none
+        # With no row in the corner, the bias has none. Otherwise it gets no more: under a wide
+        # kernel the centres can offset the bias, and any extra would far outweigh their penalty.
+        curvature[-1, -1] = max(curvature[-1, -1], 1e-3 * self.C)
         self.factor, self.history, self.gained = cholesky(curvature), [], 0.0
 
     def propose(self, tol: float) -> None:
