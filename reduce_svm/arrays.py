@@ -27,6 +27,14 @@ def take_rows(X: Matrix, index: Array | slice) -> Matrix:
     return (X.iloc if hasattr(X, "iloc") else X)[index]
 
 
+def positions_by_code(codes: Array) -> Iterator[tuple[int, Array]]:
+    """Each code that occurs, from 0, and where."""
+    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    ends = np.cumsum(counts)
+    for code in np.flatnonzero(counts).tolist():
+        yield code, order[ends[code] - counts[code] : ends[code]]
+
+
 def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
     if any(sp.issparse(X) for X in matrices):
         return sp.vstack([sp.csr_array(X) for X in matrices], format="csr")

@@ -32,6 +32,17 @@ def kernel_matrix(A, B, name, gamma=1.0, degree=3, coef0=0.0):
     return np.tanh(gamma * A @ B.T + coef0)
 
 
+def precise_kernel_matrix(A, B, name, gamma, degree, coef0):
+    """In extended precision."""
+    A, B = (dense(rows).astype(np.longdouble) for rows in (A, B))
+    if name == "rbf":
+        return np.array([np.exp(-gamma * ((B - row) ** 2).sum(axis=1)) for row in A])
+    if name == "linear":
+        return A @ B.T
+    argument = gamma * (A @ B.T) + coef0
+    return argument**degree if name == "poly" else np.tanh(argument)
+
+
 def gap_of(residual, coef, lower, upper):
     """LIBSVM's stopping measure, for signed multipliers whose negative gradient is `residual`."""
     can_rise, can_fall = coef < upper * _AT_BOUND, coef > lower * _AT_BOUND

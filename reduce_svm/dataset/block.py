@@ -58,6 +58,14 @@ class Block:
         """Like `rows`, but distinct also where a row has a target in each of two classes."""
         return 2 * self.rows + self.y if len(self.target) else self.rows
 
+    def find(self, keys: Array) -> tuple[Array, Array]:
+        """The positions, here and in `keys`, of the keys that both have. Both must be sorted."""
+        own = self.keys
+        first, stop = np.searchsorted(keys, [own[0], own[-1] + 1])
+        places = np.searchsorted(own, keys[first:stop])
+        found = np.flatnonzero(own[places] == keys[first:stop])
+        return places[found], first + found
+
     def take(self, index: Array | slice) -> Self:
         """The rows at these positions."""
         y, weight, rows, target = (a[index] if len(a) else a for a in self._columns)

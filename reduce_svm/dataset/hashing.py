@@ -1,9 +1,11 @@
 """Hashes of row numbers and of rows, the same in every block and on every machine."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.arrays import Array, Matrix, read_only, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.runtime.jit import hot, inline
 
@@ -74,3 +76,43 @@ def block_hashes(block: Block, codes: Array | None = None) -> Array:
     if len(block.target):
         codes = row_hashes(block.target[:, None], codes)
     return row_hashes(block.X, codes)
+
+
+class Copies(NamedTuple):
+    """The position of each distinct value's first copy, and each item's number among those."""
+
+    firsts: Array
+    numbers: Array
+
+
+def distinct_hashes(hashes: Array) -> Copies | None:
+    """None if they all differ."""
+    firsts, numbers = np.empty((2, len(hashes)), np.intp)
+    table = np.full(2 << len(hashes).bit_length(), -1, np.int32 if len(hashes) < 2**31 else np.intp)
+    count = _number(read_only(hashes), table, firsts, numbers)
+    return Copies(firsts[:count], numbers) if count < len(hashes) else None
+
+
+def distinct_rows(X: Matrix, codes: Array) -> Copies | None:
+    """Copies have the same values and code, not merely the same hash. None if all differ."""
+    if not (copies := distinct_hashes(row_hashes(X, codes))):
+        return None
+    firsts = copies.firsts[copies.numbers]
+    later = np.flatnonzero(firsts != np.arange(len(firsts)))
+    differ = (take_rows(X, later) != take_rows(X, firsts[later])).sum()
+    return None if differ or (codes != codes[firsts]).any() else copies
+
+
+@hot
+def _number(hashes: Array, table: Array, firsts: Array, numbers: Array) -> int:
+    """By linear probing in `table`, whose length is a power of two."""
+    count, mask = 0, len(table) - 1
+    for i in range(len(hashes)):
+        slot = np.int64(mix(hashes[i])) & mask
+        while table[slot] >= 0 and hashes[firsts[table[slot]]] != hashes[i]:
+            slot = (slot + 1) & mask
+        if table[slot] < 0:
+            table[slot], firsts[count] = count, i
+            count += 1
+        numbers[i] = table[slot]
+    return count

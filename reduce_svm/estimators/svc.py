@@ -160,7 +160,7 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         return self
 
     def fit_from(self, last: Solved | None, X: Any, y: Any, sample_weight: Any) -> Solved | None:
-        """`fit`, warm-started from what this returned for the same data and a smaller C."""
+        """`fit`, which is faster given what this returned for the same data and a smaller C."""
         settings = self.settings()
         if is_given(self.kernel):
             given = GivenRows.of(self.kernel, X)

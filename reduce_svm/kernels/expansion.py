@@ -1,6 +1,7 @@
 """Fixed weighted sums of kernels, made ready once to be evaluated on many rows."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,22 @@ from reduce_svm.kernels.space import Space
 _NARROW = 64  # columns up to which a dense copy of a block of sparse rows is no burden
 
 
-class Expansion:
+class _Weighted:
+    """`weights` has shape (centres, outputs), and `shared` is its layout for the sums."""
+
+    def __init__(self, centres: Matrix, weights: Any) -> None:
+        self.weights, self.shared, self._centres = weights, SharedWeights(weights), centres
+
+    @cached_property
+    def _by_output(self) -> Any:
+        return sp.csc_array(self.weights)
+
+    def shared_by(self, outputs: Array) -> SharedWeights:
+        """The weights of these outputs alone."""
+        return SharedWeights(self._by_output[:, outputs].tocsr())
+
+
+class Expansion(_Weighted):
     """x -> sum over s of weights[s, output] * k(centres[s], x), for each output.
 
     Beyond rounding, a row's value does not depend on the rows that it is evaluated with.
@@ -29,13 +45,12 @@ class Expansion:
             weights = sp.eye_array(weights.shape[1], format="csr")
         else:
             space = Space.suited_to(kernel, centres, np.float64 if precise else np.float32)
-        self.weights, self._centres = weights, centres
-        self._shared = SharedWeights(weights)
-        self._points = space.embed(centres)
+        super().__init__(centres, weights)
+        self.space, self._points = space, space.embed(centres)
 
     def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
         """Shape (outputs, n). `weights` may choose some of the outputs."""
-        points, weights, width = self._points, weights or self._shared, self._centres.shape[1]
+        points, weights, width = self._points, weights or self.shared, self._centres.shape[1]
         if X.shape[1] > width:
             # The centres are zero in the further columns, which then only add to each distance.
             kernel, sums = points.space.kernel, self(X[:, :width], weights)
@@ -76,15 +91,15 @@ def _folded(kernel: Kernel, centres: Matrix, weights: Any) -> tuple[Space, Matri
     return Space.suited_to(kernel, sums, np.float64), sums
 
 
-class GivenExpansion:
+class GivenExpansion(_Weighted):
     """An `Expansion` of a kernel that the user supplies, whose rows may be anything."""
 
     def __init__(self, given: Given, centres: Matrix, weights: Any) -> None:
-        self.weights, self._given, self._centres = weights, given, centres
-        self._shared = SharedWeights(weights)
+        super().__init__(centres, weights)
+        self._given = given
 
     def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
-        weights = weights or self._shared
+        weights = weights or self.shared
         factors = sp.csr_array(weights.parts, (len(weights.picks), weights.n_outputs))
         sums = np.zeros((weights.n_outputs, X.shape[0]))
         for rows, values in self._given.tiles(X, take_rows(self._centres, weights.picks)):

@@ -15,6 +15,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import lowest_per_class
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.solver.dual import ACCEPTED
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
@@ -90,16 +91,15 @@ def _solved(state: NearestPoints, tol: float, most_C: float, cache_bytes: float)
     problem, pool, gap = state.problem, state.pool, _LOOSE_TOL
     sign = 1.0 - 2 * pool.block.y
     while True:
-        pairs = pool.pairs.copy()
-        pairs["pending"] = True
-        pool = solve_pool(problem, replace(pool, pairs=pairs), 0.9 * gap, cache_bytes=cache_bytes)
+        before = pool.pairs["steps"][0]
+        pool = solve_pool(problem, pool.with_pending(True), gap, cache_bytes=cache_bytes)
         bounds = sign * problem.C * pool.block.weight
         coef, residual = sign * pool.alpha[:, 0], pool.residual[:, 0]
         variables = Variables(coef, residual, np.minimum(bounds, 0), np.maximum(bounds, 0))
         margin = 1 + margin_excess(HostSteps(), variables)
         reached = pool.pairs["top"][0] - pool.pairs["bottom"][0]
         # A margin within the gap says only that C must grow.
-        steps = pool.pairs["steps"][0] - pairs["steps"][0]
+        steps = pool.pairs["steps"][0] - before
         hopeless = margin < gap and steps > _MOST_STEPS * max(len(pool), _FEWEST_ROWS)
         factor = 1.0 if hopeless else min(1 / max(margin, gap), most_C / problem.C)
         meet = factor <= 1 and margin * factor < 0.999
@@ -107,7 +107,7 @@ def _solved(state: NearestPoints, tol: float, most_C: float, cache_bytes: float)
         if (
             meet
             or pool.pairs["stalled"][0]
-            or (margin * factor > 0.999 and reached <= tol * margin)
+            or (margin * factor > 0.999 and reached <= ACCEPTED * tol * margin)
         ):
             return NearestPoints(problem, pool, meet)
         gap = tol if 0.5 < factor < 2 else _LOOSE_TOL
@@ -115,7 +115,8 @@ def _solved(state: NearestPoints, tol: float, most_C: float, cache_bytes: float)
 
 def _rescaled(problem: Problem, pool: Pool, sign: Array, factor: float) -> tuple[Problem, Pool]:
     C, weight, pairs = factor * problem.C, pool.block.weight[:, None], pool.pairs.copy()
-    alpha = np.where(pool.alpha == problem.C * weight, C, factor * pool.alpha / weight) * weight
+    bounded = pool.alpha == problem.C * weight
+    alpha = np.where(bounded, C * weight, np.minimum(factor * pool.alpha, C * weight))
     residual = sign[:, None] - factor * (sign[:, None] - pool.residual)
     for name in ("bias", "top", "bottom", "rounding"):
         pairs[name] *= factor

@@ -17,8 +17,8 @@ from reduce_svm.machines.hulls import nearest_points
 from reduce_svm.machines.machine import Machine, Trainer
 from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.training.exact import verdict_on
 from reduce_svm.training.job import Job
+from reduce_svm.training.proof import Claim, verdict
 from reduce_svm.training.run import Outcome
 
 _MEASURED_ROWS = 64  # of each class, to tell a row's size
@@ -115,7 +115,7 @@ def _require_feasible(nu: float, classes: Classes, rows: Block) -> None:
 
 def _solve_pairs(kernel: Kernel, rows: Block, nu: float, tol: float, cache: float) -> Outcome:
     k = int(rows.y.max()) + 1
-    pool = Pool.of(rows, k)
+    pool, C = Pool.of(rows, k), np.empty(math.comb(k, 2))
     members = np.split(np.arange(len(pool)), np.cumsum(np.bincount(rows.y))[:-1])
     cache /= min(math.comb(k, 2), allowed_threads())
 
@@ -127,9 +127,12 @@ def _solve_pairs(kernel: Kernel, rows: Block, nu: float, tol: float, cache: floa
         alpha[np.isin(both.rows, found.pool.block.rows)] = found.pool.alpha[:, 0]
         alphas = np.split(alpha, [len(members[a])])
         pool.alpha[members[a], b - 1], pool.alpha[members[b], a] = alphas
-        pool.pairs[number] = found.pool.pairs[0]
+        pool.pairs[number], C[number] = found.pool.pairs[0], found.problem.C
         return found.meet
 
     meet = any(thread_map(solve, enumerate(combinations(range(k), 2))))
-    outcome = replace(verdict_on(Problem(kernel, 1.0, tol, k), pool, np.inf), pool=None)
-    return Outcome(outcome.model, "exact", note=_MEET, trouble=True) if meet else outcome
+    problem = Problem(kernel, 1.0, tol, k, nu=nu)
+    model = pool.model(problem)
+    if meet:
+        return Outcome(model, "exact", note=_MEET, trouble=True)
+    return verdict(model, float(Claim(problem, model, C).gaps_over(rows).max()), tol)

@@ -53,6 +53,8 @@ class Source:
         A pass reads every `stride`-th piece.
     second_sample : Block or None
         Drawn apart from `sample`, where the model is to be calibrated.
+    gathered : Block or None
+        All the rows, where this process has read them already. A pass then reads nothing.
     """
 
     engine: Engine
@@ -65,6 +67,7 @@ class Source:
     on_pass: Callable[[], None] = lambda: None
     stride: int = 1
     second_sample: Block | None = None
+    gathered: Block | None = None
 
     @property
     def n_rows(self) -> int:
@@ -84,6 +87,8 @@ class Source:
         merge: Callable[[Sequence[Summary]], Summary],
     ) -> Summary:
         """One pass: summarise each block, wherever it is, and merge the summaries in a tree."""
+        if self.gathered is not None:
+            return self.engine.call(name, summarise, self.gathered)
         self.on_pass()
         return fold(self.engine, self.data, name, summarise, merge, self.stride)
 

@@ -22,6 +22,8 @@ _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
 _LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _STEPS_A_ROW = 20  # of a working set, in one round
+_LEAST_WIDTH = 0.05  # of a band that is to last
+_MOST_KEPT = 0.8  # the share of the rows up to which dropping the others pays
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
 
 
@@ -30,6 +32,7 @@ class _Band(NamedTuple):
 
     From the gap `settling` on, other rows rarely come back. Shrinking pays if at most the share
     `most` of the rows stay. Before `settling`, their solve may leave the share `left` of the gap.
+    Rows beyond `dropped` hardly ever come back.
     """
 
     first: float
@@ -38,11 +41,17 @@ class _Band(NamedTuple):
     settling: float
     most: float
     left: float
+    dropped: float
 
 
-_BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.55, left=0.1)
-_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0)
+_BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.55, left=0.1, dropped=0.6)
+_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, dropped=0.25)
 _GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3, left=0.15)  # further rows cost little
+
+
+def _band_for(gram: Gram) -> _Band:
+    gridded = gram.points.space.gridded and not gram.points.space.local
+    return _DEAR_BAND if is_dear(gram) else _GRID_BAND if gridded else _BAND
 
 
 @dataclass
@@ -68,20 +77,25 @@ class Descent:
         It stops early once the gap is below this, times the norm of the multipliers.
     patience : float
         SMO steps that may pass without the gap halving, before it gives up as `stalled`.
+    may_drop : bool
+        Whether rows far from the margin may be dropped for good. Their bounds then close on their
+        multipliers, and their residuals fall out of step.
     """
 
     steps: Steps
     rounding: float
     patience: float
     limits: Limits
+    may_drop: bool = False
     stalled: bool = False
     _set_aside: list[tuple[Array, Array]] = field(default_factory=list)  # by each shrinking
+    _dropped_support: int = 0
 
-    def run(self, gram: Gram, variables: Variables, tol: float) -> None:
+    def run(self, gram: Gram, variables: Variables, tol: float, shrunk: bool = False) -> None:
         steps, course, dear = self.steps, _Course(tol, self.steps.taken), is_dear(gram)
         if most_rows := self._rows_to_grow(gram, variables):
             steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.limits)
-        sets, rounds, shrunk = WorkingSets(gram, steps, dear), 0, False
+        sets, rounds = WorkingSets(gram, steps, dear), 0
         while not self._ends(variables, survey := sets.survey(variables), course):
             if len(gram) <= sets.size or self._suits_one_set(gram, survey):
                 self._run_on_one_set(gram, variables, course, survey)
@@ -89,6 +103,8 @@ class Descent:
             if dear and not isinstance(gram, CachedGram):
                 gram = cached_if_it_fits(gram, variables.free(), self.limits.cache_bytes)
             due = rounds % steps.shrink_period == 0 and not isinstance(gram, CachedGram)
+            if due and shrunk and self._drop(gram, variables, survey, tol):
+                return
             if due and self._shrink(gram, variables, survey, tol, shrunk):
                 sets.forget()
                 rounds, shrunk, course.crawls_at = 0, True, math.inf
@@ -126,7 +142,7 @@ class Descent:
         self.stalled |= self.steps.stuck
         if pulse and time.monotonic() > pulse.due:
             coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
-            pulse.beat(gap, sum(map(np.count_nonzero, coefs)))
+            pulse.beat(gap, self._dropped_support + sum(map(np.count_nonzero, coefs)))
         halted = self.stalled or (taken > 0 and self.limits.overdue)
         if halted or gap <= max(course.tol, self.rounding * survey.norm):
             return True
@@ -162,6 +178,23 @@ class Descent:
             variables.residual[:] -= steps.sum_rows(square, *moves)[: len(gram)]
             survey = steps.survey(variables)
 
+    def _drop(self, gram: Gram, variables: Variables, survey: Survey, tol: float) -> bool:
+        """Finish on the rows that could still come to matter, if that spares many. Says whether."""
+        if self._set_aside or not self.may_drop:
+            return False
+        width = _LEAST_WIDTH + _band_for(gram).dropped * survey.gap
+        near = self.steps.contenders(variables, survey.bias - width, survey.bias + width)
+        kept, dropped = np.flatnonzero(near), np.flatnonzero(~near)
+        if len(kept) > _MOST_KEPT * len(gram):
+            return False
+        variables.lower[dropped] = variables.upper[dropped] = coef = variables.coef[dropped]
+        self._dropped_support += int(np.count_nonzero(coef))
+        part = variables.take(kept)
+        self.run(gram.take(kept), part, tol, shrunk=True)
+        for whole, own in zip(variables, part, strict=True):
+            whole[kept] = own
+        return True
+
     def _shrink(
         self, gram: Gram, variables: Variables, survey: Survey, tol: float, again: bool
     ) -> bool:
@@ -170,12 +203,9 @@ class Descent:
         One sum then updates the other rows. Those are many at the outermost level, which therefore
         takes a wider band once the gap is small, and solves it to the end.
         """
-        gap, outermost = survey.gap, not self._set_aside
-        space = gram.points.space
-        gridded = space.gridded and not space.local
-        band = _DEAR_BAND if is_dear(gram) else _GRID_BAND if gridded else _BAND
+        gap, outermost, band = survey.gap, not self._set_aside, _band_for(gram)
         if outermost and gap < band.settling:
-            width, goal = max(0.05, band.settled * gap), 0.0
+            width, goal = max(_LEAST_WIDTH, band.settled * gap), 0.0
         else:
             width, goal = (
                 gap * (band.first if outermost and not again else band.later),

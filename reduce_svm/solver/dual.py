@@ -5,8 +5,8 @@
 A classifier has t = y, c = y * alpha and a total of 0. The residual t - Kc is the negative
 gradient, and the decision function is f(x) = sum_i c_i k(x_i, x) + bias.
 
-The work is done in float32 where that can resolve `tol`. No claim rests on it: the rows that decide
-the gap are always computed again in float64.
+The work is done in float32 where that can resolve `tol`, and the rows that decide the gap are
+rechecked in float64. That only spares failed proofs: no claim rests on what the solver reports.
 """
 
 import math
@@ -26,8 +26,14 @@ from reduce_svm.solver.steps import HostSteps, Steps, Variables
 # Residuals this close to deciding the gap are rechecked; float32 must err by far less.
 _BORDER = 0.02
 FLOAT32_ROUNDING = 5e-8  # of a residual, for each unit of the multipliers' norm: a low estimate
+FLOAT32_ERROR = 3e-7  # and a high one
 FLOAT32_TOL = 1e-4  # the tightest gap that is sought in float32
 FLOAT64_ROUNDING = 2e-16
+ACCEPTED = 0.8  # of tol. The rest is for the proof's bound on its own rounding.
+_SPOT_ROWS, _SPOT_SAFETY = (
+    96,
+    6,
+)  # how far the gap may err, as a multiple of these rows' worst error
 _ATTEMPTS = 3
 _LARGEST_COLD, _SAMPLE_SHARE, _SAMPLE_TOL = 8000, 1 / 8, 0.3
 _PATIENCE, _LITTLE_PATIENCE = 50_000_000, 3_000_000
@@ -64,6 +70,7 @@ def solve(
     rough_above: float = math.inf,
     total: float = 0.0,
     step: str = "smo",
+    checked: bool = False,
 ) -> Solution:
     """Reach a KKT gap of `tol`, on the device of `gram`. The arrays are the host's.
 
@@ -79,6 +86,9 @@ def solve(
         If it is not 0, all lower bounds must be.
     step : {"smo", "isda", "sided"}
         The inner step. "sided" is SMO that keeps each sign's own sum, as the start has it.
+    checked : bool
+        Whether the caller checks all rows afterwards. Rows far from the margin are then left to
+        that check, with residuals of NaN, and only a sample of the others is rechecked.
     """
     coef = np.zeros(len(gram)) if start is None else start
     if len(gram) > _LARGEST_COLD and not (total or coef.any() or gram.points.space.on_card):
@@ -92,7 +102,7 @@ def solve(
     arrays = (target, coef, np.full(len(coef), residual if known else np.nan), lower, upper)
     with gram.device.own_stream():
         target, *parts = map(gram.device.put, arrays)
-        return _solve(gram, target, Variables(*parts), tol, step, limits, rough_above)
+        return _solve(gram, target, Variables(*parts), tol, step, limits, rough_above, checked)
 
 
 def _solve(
@@ -103,29 +113,35 @@ def _solve(
     step: str,
     limits: Limits,
     rough_above: float,
+    checked: bool,
 ) -> Solution:
     unchecked = np.isnan(variables.residual)
     _fill_residuals(gram, variables, target, np.flatnonzero(unchecked))
 
-    taken, rounding, attempt, status = 0, 0.0, 0, ""
+    taken, rounding, attempt, status, accepted = 0, 0.0, 0, "", ACCEPTED * tol
     while not status:
         single, steps = gram.in_float32, _steps(gram, step)
         polishing = single and attempt > 0 and tol < 2 * FLOAT32_TOL
-        descent = Descent(steps, *_rounding_and_patience(gram, variables, tol, attempt), limits)
+        effort = _rounding_and_patience(gram, variables, tol, attempt)
+        descent = Descent(steps, *effort, limits, may_drop=checked)
         if polishing:
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
-        elif _gap(steps, variables) > tol:
+        elif _gap(steps, variables) > accepted:
             descent.run(gram, variables, max(tol / 2, FLOAT32_TOL * single))
         taken, attempt = taken + steps.taken, attempt + 1
         unchecked |= steps.taken > 0
         gap = _gap(steps, variables)
-        if rough_above < gap <= tol or (gap > tol and limits.overdue):
-            status = "converged" if gap <= tol else "paused"
+        if rough_above < gap <= accepted or (gap > accepted and limits.overdue):
+            status = "converged" if gap <= accepted else "paused"
             break
-        error = _recheck(gram, steps, variables, target, unchecked)
+        room = accepted - gap if checked else 0
+        error = FLOAT32_ERROR * gram.ceiling * steps.survey(variables).norm
+        if not error < room / 2:
+            rows = np.flatnonzero(_borderline(steps, variables) & unchecked)
+            error = _recheck(gram, variables, target, rows, room)
         rounding = max(rounding, error if single else math.inf)
-        if _gap(steps, variables) <= tol and error <= max(_BORDER, tol) / 4:
+        if _gap(steps, variables) <= accepted and error <= max(_BORDER, tol) / 4:
             status = "converged"
         elif single and (descent.stalled or error > _BORDER / 4 or attempt == _ATTEMPTS):
             gram, attempt = gram.to_float64(), 0
@@ -133,7 +149,9 @@ def _solve(
         elif descent.stalled or attempt == _ATTEMPTS:
             status = "stalled"
 
-    last, (coef, residual) = steps.survey(variables), map(gram.device.fetch, variables[:2])
+    last = steps.survey(variables)
+    variables.residual[variables.lower == variables.upper] = np.nan  # the rows that were dropped
+    coef, residual = map(gram.device.fetch, variables[:2])
     return Solution(coef, residual, last.bias, last.top, last.bottom, taken, status, rounding)
 
 
@@ -171,22 +189,31 @@ def _rounding_and_patience(
 
 
 def _fill_residuals(gram: Gram, variables: Variables, target: Array, rows: Array) -> None:
+    """In float64 where float32 could hide a violator from the recheck."""
     variables.residual[rows] = target[rows]
     support = np.flatnonzero(variables.coef)
     if len(support) and len(rows):
-        variables.residual[rows] -= gram.product(support, variables.coef[support], rows)
+        coef = variables.coef[support]
+        rounding = FLOAT32_ROUNDING * gram.ceiling * math.sqrt((coef * coef).sum())
+        coarse = gram.in_float32 and rounding > _BORDER / 20
+        product = gram.precise_product if coarse else gram.product
+        variables.residual[rows] -= product(support, coef, rows)
 
 
-def _recheck(
-    gram: Gram, steps: Steps, variables: Variables, target: Array, unchecked: Array
-) -> float:
-    """Correct the borderline residuals from scratch in float64; return the largest correction."""
-    rows = np.flatnonzero(_borderline(steps, variables) & unchecked)
+def _recheck(gram: Gram, variables: Variables, target: Array, rows: Array, room: float) -> float:
+    """Correct these residuals from scratch in float64, and return the largest correction.
+
+    A sample of them is enough if it errs by far less than the `room` that the gap has left.
+    """
+    if room > 0 and len(rows) > _SPOT_ROWS:
+        error = _recheck(gram, variables, target, rows[:: 1 + len(rows) // _SPOT_ROWS], 0)
+        if _SPOT_SAFETY * error <= room:
+            return error
+        return max(error, _recheck(gram, variables, target, rows, 0))
     support = np.flatnonzero(variables.coef)
     if not len(rows) or not len(support):
         return 0.0
-    picks, weights = gram.device.arange(len(support)), variables.coef[support]
-    sums = gram.device.kernel_sum(gram.precise(rows), gram.precise(support), picks, weights)
-    error = float(np.abs(target[rows] - sums - variables.residual[rows]).max())
-    variables.residual[rows] = target[rows] - sums
+    residual = target[rows] - gram.precise_product(support, variables.coef[support], rows)
+    error = float(np.abs(residual - variables.residual[rows]).max())
+    variables.residual[rows] = residual
     return error if math.isfinite(error) else math.inf

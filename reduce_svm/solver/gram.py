@@ -65,26 +65,23 @@ class Gram:
     def precise_product(self, columns: Array, values: Array, rows: Array) -> Array:
         """`product` in float64, without a copy of all the rows in float64."""
         step = max(int(_PRECISE_VALUES / self.points.cost), len(self) // _MOST_PARTS, 1)
-        sums = np.zeros_like(values, shape=len(rows))
+        parts = []
         for start in range(0, len(rows), step):
-            targets = self.precise(rows[start : start + step])
+            targets, sums = self.precise(rows[start : start + step]), []
             for first in range(0, len(columns), step):
-                sources, weights = (
-                    self.precise(columns[first : first + step]),
-                    values[first : first + step],
-                )
-                picks = self.device.arange(len(sources))
-                sums[start : start + step] += self.device.kernel_sum(
-                    targets, sources, picks, weights
-                )
-        return sums
+                sources = self.precise(columns[first : first + step])
+                picks, weights = self.device.arange(len(sources)), values[first : first + step]
+                sums.append(self.device.kernel_sum(targets, sources, picks, weights))
+            parts.append(sum(sums))
+        return np.concatenate(parts)
 
     def to_float64(self) -> Self:
         vars(self.points).pop("panels", None)  # the caller may hold on to these points
         return replace(self, points=self.precise(self.device.arange(len(self))))
 
     def square(self, rows: Array) -> Array:
-        chosen = self.points if _are_all(rows, len(self)) else self.points.take(rows)
+        whole = not self.points.space.on_card and _are_all(rows, len(self))  # a card would wait
+        chosen = self.points if whole else self.points.take(rows)
         return self.device.tile(chosen, chosen)
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, take_rows
+from reduce_svm.arrays import Array, Matrix, positions_by_code, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.expansion import Expansion, GivenExpansion
 from reduce_svm.kernels.kernel import Kernel
@@ -75,7 +75,8 @@ class PairwiseModel:
         """The coefficients as a sparse matrix of shape (n_support, pairs)."""
         row, column = np.nonzero(self.coef)
         pair = pair_table(self.n_classes)[0][self.support.y[row], column]
-        return sp.csr_array((self.coef[row, column], (row, pair)), (len(self.coef), len(self.bias)))
+        parts = (self.coef[row, column], pair, np.searchsorted(row, np.arange(len(self.coef) + 1)))
+        return sp.csr_array(parts, (len(self.coef), len(self.bias)))
 
     @cached_per_device
     def _expansion(self) -> Expansion | GivenExpansion:
@@ -104,8 +105,7 @@ class PairwiseModel:
     @cached_property
     def _class_weights(self) -> list[SharedWeights]:
         """For each class, the weights of its own pairs."""
-        by_pair = sp.csc_array(self._expansion.weights)
-        return [SharedWeights(by_pair[:, pairs]) for pairs in pair_table(self.n_classes)[0]]
+        return list(map(self._expansion.shared_by, pair_table(self.n_classes)[0]))
 
     def decisions(self, X: Matrix) -> Array:
         """Shape (n, pairs)."""
@@ -140,11 +140,9 @@ class PairwiseModel:
         if self.n_classes == 2:
             return self.decisions(block.X) * signs[block.y]
         margins = np.empty((len(block), self.n_classes - 1))
-        order = np.argsort(block.y, kind="stable")
-        for code, rows in enumerate(np.split(order, np.cumsum(np.bincount(block.y))[:-1])):
-            if len(rows):
-                sums = self._expansion(take_rows(block.X, rows), self._class_weights[code])
-                margins[rows] = (sums.T + self.bias[pairs[code]]) * signs[code]
+        for code, rows in positions_by_code(block.y):
+            sums = self._expansion(take_rows(block.X, rows), self._class_weights[code])
+            margins[rows] = (sums.T + self.bias[pairs[code]]) * signs[code]
         return margins
 
     def tally(self, X: Matrix) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.dataset.hashing import Copies, distinct_hashes
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.runtime.jit import hot
 from reduce_svm.runtime.threads import allowed_threads, thread_map
@@ -26,17 +27,18 @@ def solve_pool(
     alpha, residual, pairs = pool.alpha.copy(), pool.residual.copy(), pool.pairs.copy()
     pool = replace(pool, alpha=alpha, residual=residual, pairs=pairs)
     deadline, gram = time.monotonic() + seconds, Gram.of(problem.kernel, pool.block.X)
+    gram = gram.to_float64() if problem.precise else gram
     solve_small_pairs(problem, pool, gram, tol, deadline)
-    pending = np.flatnonzero(pairs["pending"])
-    cache_bytes /= min(len(pending) or 1, allowed_threads())
+    if not len(pending := np.flatnonzero(pairs["pending"])):
+        return pool
+    cache_bytes /= min(len(pending), allowed_threads())
     limits = Limits(deadline, cache_bytes, Pulse(tol, alpha, pairs))
     solve_rows = partial(_solve_rows, problem, gram, pool.block.target, tol, limits)
     places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
     bounds = problem.C * pool.block.weight
-    _, groups, copies = np.unique(pool.hashes, return_inverse=True, return_counts=True)
-    repeated = copies[groups] > 1
+    repeats = distinct_hashes(pool.hashes) is not None
 
     def solve_pair(pair: int) -> None:
         a, b = classes[pair]
@@ -47,8 +49,8 @@ def solve_pool(
         first = rows < edges[b]
         cells, sign = (rows, np.where(first, b - 1, a)), np.where(first, 1.0, -1.0)
         arrays = (rows, sign, bounds[rows], alpha[cells], residual[cells])
-        if repeated[rows].any():
-            solution = _solve_merged(solve_rows, groups[rows], *arrays)
+        if copies := repeats and distinct_hashes(pool.hashes[rows]):
+            solution = _solve_merged(solve_rows, copies, *arrays)
         else:
             solution = solve_rows(*arrays)
         alpha[cells], residual[cells] = np.abs(solution.coef), solution.residual
@@ -98,14 +100,13 @@ def _solve_rows(
         gram = gram.take(gram.device.put(rows))
     target = targets[rows] if len(targets) else sign
     dual = (gram, target, lower, upper, tol, sign * alpha, residual)
-    return solve(
-        *dual, limits=limits, rough_above=problem.tol, total=problem.total, step=problem.step
-    )
+    manner = {name: getattr(problem, name) for name in ("total", "step", "checked")}
+    return solve(*dual, limits=limits, rough_above=problem.tol, **manner)
 
 
 def _solve_merged(
     solve_rows: partial[Solution],
-    groups: Array,
+    copies: Copies,
     rows: Array,
     sign: Array,
     bound: Array,
@@ -113,8 +114,7 @@ def _solve_merged(
     residual: Array,
 ) -> Solution:
     """Copies of a row become one heavier row, since SMO only crawls among them."""
-    group, leads = np.empty(len(rows), np.intp), np.empty(len(rows), np.intp)
-    leads = leads[: _number_groups(groups, np.full(groups.max() + 1, -1), group, leads)]
+    leads, group = copies
     capacity, total = np.bincount(group, bound), np.bincount(group, alpha)
     known, has_residual = np.full(len(total), np.nan), ~np.isnan(residual)
     known[group[has_residual]] = residual[has_residual]
@@ -124,18 +124,6 @@ def _solve_merged(
     alpha = np.where((total == capacity)[group], bound, 0.0)
     _fill_in_turn(total * (total < capacity), group, bound, alpha)
     return replace(solution, coef=sign * alpha, residual=solution.residual[group])
-
-
-@hot
-def _number_groups(groups: Array, numbers: Array, group: Array, leads: Array) -> int:
-    """Renumber the groups in the order of their first rows, which become the `leads`."""
-    count = 0
-    for row in range(len(groups)):
-        if numbers[groups[row]] < 0:
-            numbers[groups[row]], leads[count] = count, row
-            count += 1
-        group[row] = numbers[groups[row]]
-    return count
 
 
 @hot

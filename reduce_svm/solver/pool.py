@@ -25,7 +25,8 @@ class Problem:
     """What is being solved, with every parameter resolved. A row's bound is C times its weight.
 
     The multipliers add up to `total`, which is the share `nu` of all the source rows' bounds.
-    `step` names the solver's inner step.
+    `step` names the solver's inner step, and `precise` keeps it in float64. `checked` says that a
+    check of all rows follows the solve, which may therefore leave far rows to that check.
     """
 
     kernel: Kernel
@@ -35,6 +36,8 @@ class Problem:
     step: str = "smo"
     nu: float = 0.0
     total: float = 0.0
+    precise: bool = False
+    checked: bool = False
 
     def inflation(self, sample: Block) -> float:
         """By how much a sample's bounds must grow, to have all the rows' room for `total`."""
@@ -113,11 +116,23 @@ class Pool:
         both.member[order[again - 1]] |= both.member[order[again]]
         return both.take(np.delete(order, again))
 
+    def with_pending(self, pending: Array | bool) -> Self:
+        pairs = self.pairs.copy()
+        pairs["pending"] = pending
+        return replace(self, pairs=pairs)
+
     def unsolved_above(self, tol: float) -> Self:
         """With the pairs pending that were only solved to a wider gap."""
-        pairs = self.pairs.copy()
-        pairs["pending"] |= pairs["top"] - pairs["bottom"] > tol
-        return replace(self, pairs=pairs)
+        pairs = self.pairs
+        return self.with_pending(pairs["pending"] | (pairs["top"] - pairs["bottom"] > tol))
+
+    def with_margins(self, parts: list[tuple[Array, Array]]) -> Self:
+        """With residuals from the y f(x) of its own model, given as (positions, values)."""
+        rows, margins = map(np.concatenate, zip(*parts, strict=True))
+        pairs, signs = (table[self.block.y[rows]] for table in pair_table(self.n_classes))
+        residual = np.full_like(self.residual, np.nan)
+        residual[rows] = self.pairs["bias"][pairs] + signs * (1 - margins)
+        return replace(self, residual=residual)
 
     def for_larger_C(self, solved: float, C: float) -> Self:
         """A start for `C`. Where many multipliers are at their bounds, all grow with the bounds."""
@@ -130,13 +145,11 @@ class Pool:
         grows = (4 * at_bound > support)[pairs]
         alpha = np.where(bounded, C * weight, np.minimum(self.alpha * (C / solved), C * weight))
         residual = signs - C / solved * (signs - self.residual)
-        state = self.pairs.copy()
-        state["pending"] = True
         alpha, residual = (
             np.where(grows, alpha, self.alpha),
             np.where(grows, residual, self.residual),
         )
-        return replace(self, alpha=alpha, residual=residual, pairs=state)
+        return replace(self, alpha=alpha, residual=residual).with_pending(True)
 
     def trimmed(self, size: int) -> Self:
         """The `size` rows nearest to a margin, or all the support vectors if they are more."""
@@ -152,15 +165,13 @@ class Pool:
         pool = self.take(np.flatnonzero(self.alpha.any(axis=1) & (self.block.rows >= 0)))
         member = pool.alpha > 0
         intact = len(pool) == self.n_support
-        pairs = self.pairs.copy()
-        pairs["pending"] = True
         residual = np.where(member & intact, pool.residual, np.nan)
-        return replace(pool, member=member, residual=residual, pairs=pairs)
+        return replace(pool, member=member, residual=residual).with_pending(True)
 
-    def model(self, problem: Problem, accuracy: float = 0) -> PairwiseModel:
-        """Its decisions err by less than half of `accuracy`, or of `tol` if that is more."""
+    def model(self, problem: Problem) -> PairwiseModel:
+        """It decides in float64 if float32 was seen to err by more than half of `tol`."""
         rows = np.flatnonzero(self.alpha.any(axis=1))
         support = self.block.take(rows)
         coef = self.alpha[rows] * pair_table(self.n_classes)[1][support.y]
-        precise = bool(self.pairs["rounding"].max() > max(problem.tol, accuracy) / 2)
+        precise = bool(self.pairs["rounding"].max() > problem.tol / 2)
         return PairwiseModel(problem.kernel, support, coef, self.pairs["bias"].copy(), precise)

@@ -14,6 +14,7 @@ from reduce_svm.runtime.jit import jit
 from reduce_svm.runtime.simd import lanes
 from reduce_svm.runtime.threads import thread_map
 from reduce_svm.solver import growth, smo
+from reduce_svm.solver.dual import ACCEPTED, FLOAT32_ERROR
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
 
@@ -21,7 +22,6 @@ _FEWEST_PAIRS = 64  # that make up for compiling the loop
 _MOST_WORK = 1.2e7  # multiply-adds, beyond which float32 saves more than the interpreter costs
 _USUAL_SET, _MOST_ROWS, _MOST_STEPS = 200, 1320, 20_000  # a pair then takes at most 32 MB
 _PAIRS_A_CALL = 32
-_FLOAT32_ERROR = 3e-7  # of a decision value, for each unit of the multipliers' norm
 _FIELDS = ("bias", "top", "bottom", "rounding", "steps")
 
 
@@ -46,10 +46,10 @@ def solve_small_pairs(
         if time.monotonic() > deadline:
             return
         results = _solve(*rows, classes[pairs], tol, pool.alpha, pool.residual)
-        results[:, _FIELDS.index("rounding")] *= _FLOAT32_ERROR * gram.ceiling
+        results[:, _FIELDS.index("rounding")] *= FLOAT32_ERROR * gram.ceiling
         for name, values in zip(_FIELDS, results.T, strict=True):
             pool.pairs[name][pairs] = values
-        pool.pairs["pending"][pairs] = ~(results[:, 1] - results[:, 2] <= tol)
+        pool.pairs["pending"][pairs] = ~(results[:, 1] - results[:, 2] <= ACCEPTED * tol)
 
     thread_map(solve, np.array_split(chosen, -(-len(chosen) // _PAIRS_A_CALL)))
 

@@ -6,23 +6,25 @@ from reduce_svm.arrays import Array
 from reduce_svm.solver.gram import Gram
 
 _GUIDING_ROWS = 256
+_DRIFT = 1e-11  # of the multipliers' sum, by which its constraint may be missed
 
 
 def balanced(start: Array, lower: Array, upper: Array) -> Array:
     """Clip to the bounds, then scale the heavier sign down until the sum is zero."""
     coef = np.clip(start, lower, upper)
     positive, negative = coef[coef > 0].sum(), -coef[coef < 0].sum()
-    if abs(positive - negative) > 1e-11 * positive:
+    if abs(positive - negative) > _DRIFT * positive:
         heavier = coef > 0 if positive > negative else coef < 0
         coef[heavier] *= min(positive, negative) / max(positive, negative)
     return coef
 
 
 def adding_up_to(total: float, gram: Gram, start: Array, upper: Array) -> Array:
-    """`start` if it is feasible. Else the rows where its kernel sum is least, at their bounds."""
-    coef = np.clip(start, 0, upper)
-    if abs(coef.sum() - total) <= 1e-9 * total:
-        return coef
+    """`start`, scaled if need be. Else the rows where its kernel sum is least, at their bounds."""
+    for factor in (1, total / (start.sum() or 1)):
+        coef = np.clip(factor * start, 0, upper)
+        if abs(coef.sum() - total) <= _DRIFT * total:
+            return coef
     guides = np.flatnonzero(start)
     if not len(guides):
         guides, start = np.arange(0, len(start), 1 + len(start) // _GUIDING_ROWS), upper

@@ -26,7 +26,7 @@ from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.model import PairwiseModel, pair_table
 from reduce_svm.solver.pool import Pool, pool_order
 from reduce_svm.training.budget import FINAL_TOL
-from reduce_svm.training.check import check
+from reduce_svm.training.check import next_in_line
 from reduce_svm.training.exact import pool_capacity
 from reduce_svm.training.newton import Newton
 from reduce_svm.training.run import Outcome, Run
@@ -121,7 +121,8 @@ class _SideFits:
         if exact and len(sample) < source.n_rows and room > 1:
             halfway = (time.monotonic() + self.deadline) / 2
             with self._until(halfway), self.run.stage("reserve", source.n_rows) as counts:
-                found = check(source, _warm_pool(self.model, reserve), self.model, room // 2).block
+                pool = _warm_pool(self.model, reserve)
+                found = next_in_line(source, pool, self.model, room // 2).block
                 reserve, counts.rows_out = Block.join([reserve, found]), len(found)
         if not len(real):
             return

@@ -1,71 +1,103 @@
-"""The pass that looks for rows outside the pool that the model should have used."""
+"""The pass that tests a model on every row, and brings back the rows that it should have used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import block_hashes, random_keys
-from reduce_svm.dataset.passes import changed_data_error
+from reduce_svm.dataset.passes import added
 from reduce_svm.selection.recovery import Found, search
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool
+from reduce_svm.training.proof import Claim, Evidence
 
-# Rows this close to the margin come along: the next solve may need them, and the solver rechecks
-# them in float64. The rest are safe by far more than any rounding.
-SLACK = 0.2
-_WORTH_A_COPY = 0.1  # the share of a block in the pool, from which leaving those rows out pays
+SLACK = 0.2  # rows this close to the margin come along, since the next solve may need them
+
+
+class Checked(NamedTuple):
+    """`found` rows are outside the pool. `pooled` lists positions in it, and their y f(x)."""
+
+    evidence: Evidence
+    found: Found
+    pooled: list[tuple[Array, Array]]
 
 
 @dataclass(frozen=True)
-class _Check:
-    """`keys` are the pool's, sorted, with their `hashes` and their pairs."""
+class _Finder:
+    """`keys` are the pool's, sorted, with their positions there and their pairs."""
 
-    model: PairwiseModel
     keys: Array
-    hashes: Array
+    positions: Array
     member: Array
+    reach: float
     tol: float
-    slack: float
     seed: int
 
-    def __call__(self, block: Block) -> Found:
-        keys = block.keys
-        span = slice(*np.searchsorted(self.keys, [keys[0], keys[-1] + 1]))
-        pooled = np.searchsorted(keys, self.keys[span])
-        # Rows are skipped by number, so the proof holds only if those are the same rows.
-        if not np.array_equal(block_hashes(block.take(pooled)), self.hashes[span]):
-            raise changed_data_error()
-        outside = np.ones((len(block), self.member.shape[1]), bool)
-        outside[pooled] = ~self.member[span]
-        reach = 1 + max(self.slack, 2 * self.tol)
-        if len(pooled) > _WORTH_A_COPY * len(block):
-            open_rows = np.flatnonzero(outside.any(axis=1))
-            block, outside = block.take(open_rows), outside[open_rows]
+    @classmethod
+    def of(cls, source: Source, pool: Pool, slack: float) -> "_Finder":
+        order, tol = np.argsort(pool.block.keys, kind="stable"), source.problem.tol
+        pooled = (pool.block.keys[order], order, pool.member[order])
+        return cls(*pooled, 1 + max(slack, 2 * tol), tol, source.seed)
 
-        margins = np.where(outside, self.model.margins(block), np.inf)
-        found = Found.among(block, margins < reach, margins.min(axis=1))
+    def __call__(self, block: Block, margins: Array) -> tuple[Found, tuple[Array, Array]]:
+        """Rows near a margin of a pair that lacks them, and the pooled rows' margins."""
+        places, pooled = block.find(self.keys)
+        wanted = margins < self.reach
+        wanted[places] &= ~self.member[pooled]
+        rows = np.flatnonzero(wanted.any(axis=1))
+        near, rank = block.take(rows), np.where(wanted[rows], margins[rows], np.inf).min(axis=1)
         # If violators are too many, a random choice serves better than the worst, which are noise.
-        violates = found.rank < 1 - self.tol
-        found.rank[violates] = random_keys(self.seed, found.block.rows[violates]) - 2
-        return found
+        rank = np.where(rank < 1 - self.tol, random_keys(self.seed, near.rows) - 2, rank)
+        return Found(near, wanted[rows], rank), (self.positions[pooled], margins[places])
 
 
-def check(
+def check(source: Source, pool: Pool, claim: Claim, limit: int) -> Checked:
+    """Finds at most `limit` rows. A rank above 0 is their y f(x); the others are violators."""
+    each = partial(_check_block, claim, _Finder.of(source, pool, SLACK), limit)
+    return source.fold("check", each, partial(_join, limit))
+
+
+def next_in_line(
     source: Source, pool: Pool, model: PairwiseModel, limit: int, slack: float = SLACK
 ) -> Found:
-    """Rows at or inside a margin of a pair that lacks them. A rank above 0 is their y f(x)."""
-    order = np.argsort(pool.block.keys)
-    pooled = (pool.block.keys[order], pool.hashes[order], pool.member[order])
-    find = _Check(model, *pooled, source.problem.tol, slack, source.seed)
-    return search(source, "check", find, limit)
+    """The rows that `check` would find, without its proof."""
+    return search(source, "check", partial(_find, model, _Finder.of(source, pool, slack)), limit)
 
 
-def kkt_gap(pool: Pool, cut: float) -> float:
-    """The worst pair's gap over all rows, if no row outside the pool has y f(x) below `cut`."""
-    pairs, reach = pool.pairs, 1 - cut
-    top = np.maximum(pairs["top"], pairs["bias"] + reach)
-    bottom = np.minimum(pairs["bottom"], pairs["bias"] - reach)
-    return max(0.0, float((top - bottom).max()))
+def holds_rows_of(source: Source, pool: Pool) -> bool:
+    """Whether the source has each of the pool's rows, in its place, with its class and weight."""
+    ours, theirs = pool.block.X, source.sample.X
+    alike = type(ours) is type(theirs) and ours.shape[1] == theirs.shape[1]
+    if not (alike and pool.n_classes == len(source.counts)):
+        return False
+    order = np.argsort(pool.block.keys, kind="stable")
+    pooled = (pool.block.keys[order], pool.hashes[order], pool.block.weight[order])
+    return source.fold("match", partial(_count_same, *pooled), added) == len(pool)
+
+
+def _count_same(keys: Array, hashes: Array, weights: Array, block: Block) -> int:
+    places, pooled = block.find(keys)
+    own = block.take(places)
+    return int(((block_hashes(own) == hashes[pooled]) & (own.weight == weights[pooled])).sum())
+
+
+def _find(model: PairwiseModel, finder: _Finder, block: Block) -> Found:
+    return finder(block, model.margins(block))[0]
+
+
+def _check_block(claim: Claim, finder: _Finder, limit: int, block: Block) -> Checked:
+    evidence = claim.no_evidence()
+    found, pooled = zip(*(finder(*part) for part in claim.examine(block, evidence)), strict=True)
+    return Checked(evidence, Found.join(found, limit), list(pooled))
+
+
+def _join(limit: int, parts: Sequence[Checked]) -> Checked:
+    evidence, found, pooled = zip(*parts, strict=True)
+    margins = [item for items in pooled for item in items]
+    return Checked(reduce(Evidence.plus, evidence), Found.join(found, limit), margins)

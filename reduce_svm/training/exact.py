@@ -1,25 +1,25 @@
 """Recovery, stage 2, and the rounds of checking and refitting that make the result exact."""
 
-from functools import partial
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
+from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.space import GRID_FEATURES
 from reduce_svm.selection.recovery import FirstStage, Found
 from reduce_svm.selection.source import Source
-from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.training.check import SLACK, check, kkt_gap
-from reduce_svm.training.run import Outcome, Run
+from reduce_svm.solver.pool import Pool
+from reduce_svm.training.check import check, next_in_line
+from reduce_svm.training.proof import Claim, verdict
+from reduce_svm.training.run import STALLED, Outcome, Run
 
 LOOSE_TOL = 0.05  # for a model that only guides the choice of rows
 _SMALL_PAIR = 90_000  # rows; half as many on the few features where a grid makes checks cheap
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
-
-STALLED = (
-    "the solver stalled before reaching tol. The problem is badly scaled: standardise the "
-    "features, or lower C, gamma, the degree or the largest weights."
-)
+# Failed checks that bring no new violator, after which the solver keeps to float64, and gives up.
+_SETBACKS_IN_FLOAT32, _MOST_SETBACKS = 2, 4
 
 
 def pool_capacity(run: Run, source: Source) -> int:
@@ -53,7 +53,8 @@ def _with_room(run: Run, source: Source, first: FirstStage, pool: Pool) -> Pool:
         what = f"The one-class SVM needs over {len(pool):,} rows in memory, and"
         require_pool(run, source, _ROOM * len(pool) + 1, what, 'use finish="budget"')
         with run.stage("widen", source.n_rows) as counts:
-            found = check(source, pool, first.model, min(len(pool), capacity - len(pool)), np.inf)
+            limit = min(len(pool), capacity - len(pool))
+            found = next_in_line(source, pool, first.model, limit, np.inf)
             counts.rows_out = len(found.block)
         pool = pool.with_rows(found.block, found.member)
     return pool
@@ -81,36 +82,50 @@ def finish_none(run: Run, source: Source, pool: Pool) -> Outcome:
 
 
 def finish_exact(run: Run, source: Source, pool: Pool) -> Outcome:
-    """Check and refit until a check brings no row that moves the solution."""
-    problem, capacity = source.problem, pool_capacity(run, source)
-    solve = partial(run.solve, problem=problem, on_slice=run.checkpoint.save_pool)
     # The solver sets the other rows aside for less than it would cost to check them.
     most = len(pool) < source.n_rows < 2 * pool.member.mean() * len(pool)
-    if most and source.n_rows <= capacity and not run.settings.staged:
-        member = np.ones((source.n_rows, problem.n_classes - 1), bool)
-        pool = pool.with_rows(run.all_rows(source.data), member)
-    pool, round_ = solve("stage 2", pool=pool.unsolved_above(problem.tol), tol=problem.tol), 0
-    while not (pool.pairs["stalled"].any() or holds_everything(source, pool)):
-        model, round_ = pool.model(problem, SLACK / 20), round_ + 1
-        run.offer(pool.model(problem), "none")
-        what = f"The exact SVM has at least {pool.n_support:,} support vectors, and"
-        require_pool(run, source, _ROOM * pool.n_support, what, 'use finish="budget"')
-        with run.stage(f"check {round_}", source.n_rows) as counts:
-            found = check(source, pool, model, capacity - pool.n_support)
-            counts.rows_out = len(found.block)
+    if most and source.n_rows <= pool_capacity(run, source) and not run.settings.staged:
+        rows, source = _gathered(run, source)
+        pool = pool.with_rows(rows, np.ones((len(rows), pool.n_classes - 1), bool))
+    return solve_and_prove(run, source, "stage 2", pool.unsolved_above(source.problem.tol))
 
-        before, kept = pool.pairs, pool.trimmed(capacity - len(found.block))
-        full = len(kept) < len(pool)
-        pool = kept.with_rows(found.block, found.member).unsolved_above(problem.tol)
-        if pool.pairs["pending"].any():
-            pool = solve(f"refit {round_}", pool=pool, tol=problem.tol)
-        if np.array_equal(pool.pairs["steps"], before["steps"]):
-            # The rows that were trimmed still count, through the extremes that they were part of.
-            pool.pairs["top"] = np.maximum(pool.pairs["top"], before["top"])
-            pool.pairs["bottom"] = np.minimum(pool.pairs["bottom"], before["bottom"])
-            if full or kkt_gap(pool, found.cut) <= problem.tol:
-                return verdict_on(problem, pool, found.cut)
-    return verdict_on(problem, pool, np.inf)
+
+def solve_whole(run: Run, source: Source) -> Outcome:
+    rows, source = _gathered(run, source)
+    return solve_and_prove(run, source, "stage 1", Pool.of(rows, source.problem.n_classes))
+
+
+def _gathered(run: Run, source: Source) -> tuple[Block, Source]:
+    """All rows, and the source to check them from. On a cluster, the workers share that work."""
+    rows = source.sample if len(source.sample) == source.n_rows else run.all_rows(source.data)
+    return rows, replace(source, gathered=rows) if run.engine.is_local else source
+
+
+def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
+    """Solve the pool as the stage `name`, then check and refit until the proof holds."""
+    problem, capacity, setbacks = source.problem, pool_capacity(run, source), 0
+    for round_ in count(1):
+        manner = replace(problem, checked=not setbacks, precise=setbacks >= _SETBACKS_IN_FLOAT32)
+        steps = pool.pairs["steps"].sum()
+        pool = run.solve(name, manner, pool, problem.tol, run.checkpoint.save_pool)
+        model, idle = pool.model(problem), round_ > 1 and pool.pairs["steps"].sum() == steps
+        run.offer(model, "none")
+        if not holds_everything(source, pool):
+            what = f"The exact SVM has at least {pool.n_support:,} support vectors, and"
+            require_pool(run, source, _ROOM * pool.n_support, what, 'use finish="budget"')
+
+        claim = Claim(problem, model, np.full(len(model.bias), problem.C))
+        with run.stage(f"check {round_}", source.n_rows) as counts:
+            evidence, found, margins = check(source, pool, claim, max(1, capacity - pool.n_support))
+            counts.rows_out = len(found.block)
+        gaps, pool = claim.gaps(evidence, source.n_rows), pool.with_margins(margins)
+        setbacks += idle or not (found.rank < 1 - problem.tol / 4).any()
+        if gaps.max() <= problem.tol or setbacks == _MOST_SETBACKS or pool.pairs["stalled"].any():
+            break
+        pool = pool.trimmed(capacity - len(found.block)).with_rows(found.block, found.member)
+        name, pool = f"refit {round_}", pool.with_pending(gaps > problem.tol)
+    outcome = verdict(model, float(gaps.max()), problem.tol)
+    return replace(outcome, pool=pool if outcome.exact else None)
 
 
 def suits_one_stage(run: Run, source: Source) -> bool:
@@ -119,24 +134,5 @@ def suits_one_stage(run: Run, source: Source) -> bool:
     return source.n_rows <= min(most * source.problem.n_classes / 2, pool_capacity(run, source))
 
 
-def whole_pool(run: Run, source: Source) -> Pool:
-    rows = source.sample if len(source.sample) == source.n_rows else run.all_rows(source.data)
-    return Pool.of(rows, source.problem.n_classes)
-
-
 def holds_everything(source: Source, pool: Pool) -> bool:
     return len(pool) == source.n_rows and bool(pool.member.all() and pool.block.rows.min() >= 0)
-
-
-def verdict_on(problem: Problem, pool: Pool, cut: float) -> Outcome:
-    """What may be claimed of a solved pool, if no row outside has y f(x) below `cut`."""
-    model, gap = pool.model(problem), kkt_gap(pool, cut)
-    if pool.pairs["stalled"].any():
-        return Outcome(model, "exact", note=STALLED, trouble=True)
-    if gap > problem.tol:
-        note = "more rows lie on the margin than memory_limit can hold, so the proof is incomplete."
-        return Outcome(model, "exact", gap, note=note, trouble=True)
-    if not problem.kernel.definite:
-        note = "this kernel is indefinite, so a KKT point, as this is, need not be the optimum."
-        return Outcome(model, "exact", gap, note=note)
-    return Outcome(model, "exact", gap, exact=True, pool=pool)

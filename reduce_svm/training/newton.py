@@ -1,5 +1,6 @@
 """Passes that fit a reduced-basis model to a source's rows."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -9,6 +10,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.runtime.threads import Stopped
 from reduce_svm.selection.recovery import Found, in_chunks
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel
@@ -101,6 +103,8 @@ class Newton:
         """Whether every pair came within the share `tol` of its optimum, warily if `final`."""
         self._restart()
         for _ in range(most_passes):
+            if time.monotonic() > self._engine.deadline:  # a kept evaluation runs no task to say so
+                raise Stopped
             model = self._basis.model_at([descent.trial for descent in self._descents])
             self._in_float64 |= model.precise  # it stays: objectives compare at one precision only
             model = replace(model, precise=self._in_float64)

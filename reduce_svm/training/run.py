@@ -22,6 +22,11 @@ from reduce_svm.training.settings import Settings
 # A solve returns this often, so that a checkpoint or a lost worker costs no more.
 _SLICE_SECONDS = 30.0
 
+STALLED = (
+    "the solver stalled before reaching tol. The problem is badly scaled: standardise the "
+    "features, or lower C, gamma, the degree or the largest weights."
+)
+
 
 @dataclass(frozen=True)
 class Outcome:

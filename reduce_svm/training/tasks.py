@@ -21,6 +21,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.survey import Survey, encoded
 from reduce_svm.dataset.targets import with_targets
+from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pairs import solve_pool
@@ -31,6 +32,7 @@ _PILOT_ROWS, _PILOT_TOL = 768, 0.02
 # checkpoint is resumed in the same unit.
 _PILOT_BOUND = 1000
 _FINEST_UNIT = 2.0**-10  # of the targets' spread
+_DEVIATIONS = 4  # spreads, which are at least the standard deviation of bell-shaped targets
 _FARTHEST_ERROR = 32  # spreads. Any farther target is an outlier, and counts as this far.
 
 Merit = Callable[[PairwiseModel, Block], Array]
@@ -112,7 +114,8 @@ class Regression(Task):
         counts = np.repeat(found.weighted_counts, 2)
         classes = Classes(np.arange(2), np.ones(2), counts, data, edges(found.sample))
         merit = _Explained.of(found.sample.target / unit, self.epsilon / unit, spread / unit)
-        return Statement(classes, _in_units(problem, unit), unit, merit, "Deviation explained")
+        problem = _in_units(_resolving(problem, _DEVIATIONS * spread), unit)
+        return Statement(classes, problem, unit, merit, "Deviation explained")
 
     def _unit(self, sample: Block, spread: float, problem: Problem, seed: int) -> float:
         """A small model's typical error."""
@@ -169,8 +172,10 @@ class Novelty(Task):
         data, (seen, unseen) = _weighted(data, found), _pilot_rows(found.sample, seed)
         # Rounded, so that the order of summation cannot change the model.
         problem = replace(problem, nu=self.nu, total=self.nu * float(f"{found.weight:.12g}"))
-        # The density's scale is unknown as yet: multipliers that average 1 are the best guess.
-        guess = _power_of_two(problem.total / len(seen) / self.nu)
+        spread = _density_spread(problem, seen, unseen)
+        problem = _resolving(problem, spread)
+        # Multipliers that average 1 suit the pilot, unless its tolerance would hide that spread.
+        guess = min(_power_of_two(problem.total / len(seen) / self.nu), 64 * spread)
         pilot = _pilot(_in_units(problem, guess), _aimed_at_zero(seen))
         shares = [self.nu / 2, min(1.5 * self.nu + 0.05, (1 + self.nu) / 2)]
         low, high = np.quantile(pilot.decisions(unseen.X), shares)
@@ -179,6 +184,15 @@ class Novelty(Task):
         counts, sample = np.append(found.weighted_counts, 0), _aimed_at_zero(found.sample)
         classes = Classes(np.arange(2), np.ones(2), counts, data.map(_aimed_at_zero), sample)
         return Statement(classes, _in_units(problem, unit), unit, _is_inside, "Share inside")
+
+
+def _density_spread(problem: Problem, seen: Block, unseen: Block) -> float:
+    """The standard deviation of the decision values, were the total spread evenly over `seen`."""
+    shares = (seen.weight / seen.weight.sum())[:, None]
+    density = Expansion(problem.kernel, seen.X, shares, precise=True)
+    values = np.append(density(seen.X), density(unseen.X))
+    extent = np.ptp(values)  # which keeps the squares in range
+    return _power_of_two(problem.total * extent * (values / extent).std()) if extent else math.inf
 
 
 def _aimed_at_zero(block: Block) -> Block:
@@ -215,6 +229,11 @@ def _power_of_two(value: float) -> float:
     """Dividing by one changes no digit."""
     _require_finite(value)
     return 2.0 ** math.floor(math.log2(value)) if value else 1.0
+
+
+def _resolving(problem: Problem, spread: float) -> Problem:
+    """`tol` suits decision values of a spread near 1. Where theirs is less, so is the gap's."""
+    return replace(problem, tol=problem.tol * min(1, spread))
 
 
 def _in_units(problem: Problem, unit: float) -> Problem:

@@ -13,9 +13,10 @@ from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.model import PairwiseModel
-from reduce_svm.solver.pool import Pool, Problem, pool_order
+from reduce_svm.solver.pool import Pool, pool_order
 from reduce_svm.training import exact
 from reduce_svm.training.calibrate import calibrate
+from reduce_svm.training.check import holds_rows_of
 from reduce_svm.training.checkpoint import Checkpoint
 from reduce_svm.training.contest import centre_count, finish_on_budget
 from reduce_svm.training.device import choose_device
@@ -42,7 +43,7 @@ class Trained:
 
 
 def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
-    """`warm` is a start for the exact finish, made from a solution on the same data."""
+    """`warm` is a start for the exact finish. It is ignored unless its rows are the data's."""
     local = isinstance(settings.kernel, Given)  # its rows are in this process's memory
     with open_job(settings.n_jobs, settings.memory_limit, settings.device, local) as job:
         run, engine = Run(job.engine, job.memory, settings=settings), job.engine
@@ -72,15 +73,12 @@ def train(data: Dataset, settings: Settings, warm: Pool | None = None) -> Traine
     return Trained(model, outcome, report, statement.classes, data, recovered, calibration)
 
 
-def _solve_whole(run: Run, problem: Problem, pool: Pool) -> Outcome:
-    pool = run.solve("stage 1", problem, pool, problem.tol, run.checkpoint.save_pool)
-    return exact.verdict_on(problem, pool, np.inf)
-
-
 def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
     source, sizes = prepared.source, prepared.sizes
     finish, problem = run.settings.finish, source.problem
     second = exact.finish_none if finish == "none" else exact.finish_exact
+    if warm and not holds_rows_of(source, warm):
+        warm = None
     if (resumed := warm or run.checkpoint.pool()) is not None:
         try:
             return second(run, source, resumed)
@@ -91,7 +89,7 @@ def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
     max_support = centre_count(run, source) if finish == "budget" else 0
 
     if not run.settings.staged and sizes.cost is None and exact.suits_one_stage(run, source):
-        return _solve_whole(run, problem, exact.whole_pool(run, source))
+        return exact.solve_whole(run, source)
 
     with run.stage("select", source.n_rows) as counts:
         selection = run.settings.selector.represent(source)
@@ -99,7 +97,7 @@ def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
     exact.require_pool(run, source, size, f"Stage 1 on {size:,} rows", "select fewer")
     pool = Pool.of(selection.block, problem.n_classes)
     if finish != "budget" and exact.holds_everything(source, pool):
-        return _solve_whole(run, problem, pool)
+        return exact.solve_and_prove(run, source, "stage 1", pool)
     tol = max(problem.tol, exact.LOOSE_TOL)
     pool = run.solve("stage 1", problem.on_sample(pool.block), pool, tol)
     supports = (pool.alpha > 0)[np.argsort(pool_order(selection.block))]

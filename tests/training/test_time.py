@@ -45,6 +45,11 @@ def test_time_runs_out_in_each_stage(monkeypatch, finish, stage):
     assert model.score(X, y) > 0.9
 
 
+def test_time_runs_out_before_last_rows_that_would_need_no_pass(monkeypatch):
+    monkeypatch.setattr("reduce_svm.training.budget.FINAL_TOL", 0.1)
+    assert "every row" not in run_out_of_time(monkeypatch, "budget", "last rows").report_.note
+
+
 def test_time_runs_out_on_a_cluster(monkeypatch, client):
     assert run_out_of_time(monkeypatch, "budget", "budget fit").score(X, y) > 0.9
 

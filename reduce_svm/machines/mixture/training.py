@@ -17,9 +17,8 @@ from reduce_svm.machines.mixture.gate import MOST_INPUTS, Gate
 from reduce_svm.machines.mixture.model import Mixture
 from reduce_svm.machines.mixture.parts import Dealt, Gated, ranks_in_class
 from reduce_svm.solver.pool import Problem
-from reduce_svm.training.exact import STALLED
 from reduce_svm.training.job import Job
-from reduce_svm.training.run import Outcome
+from reduce_svm.training.run import STALLED, Outcome
 
 _SAMPLE_ROWS, _CLASS_FLOOR = 30_000, 256
 _HOLD_OUT_EVERY = 10  # of the sample's rows

@@ -34,8 +34,6 @@ class Enclosure:
 
     Attributes
     ----------
-    lowest : float
-        After a full check, the least margin of all rows.
     rounding : float
         The error of float32 in the final margins, or infinity if it was not enough.
     stalled : bool
@@ -45,7 +43,7 @@ class Enclosure:
         self._gram, self._method, self._pulse = gram, method, pulse
         order = np.argsort(keys)
         self._queues = [order[gram.sign[order] == sign] for sign in (1, -1)]
-        self._drawn, self._lowest_outside = 0, math.inf
+        self._drawn = 0
         self.rounding, self.stalled = 0.0, False
 
         rows = self._draw(min(method.n_probes, _FIRST_ROWS))
@@ -56,10 +54,6 @@ class Enclosure:
         self._mover = mover_for(method.name, method.stopping, self.core.margin[first])
         self.core.rescale()
         self._fresh_W = self.core.W
-
-    @property
-    def lowest(self) -> float:
-        return min(self._lowest_outside, float(self.core.margin.min()))
 
     def run(self) -> None:
         tol = self._method.tol
@@ -139,13 +133,11 @@ class Enclosure:
     def _look_at(self, rows: Array, eps: float) -> tuple[Array, Array, int]:
         """Of rows outside the core: those that are near, their margins, and how many violate."""
         if not len(rows):
-            self._lowest_outside = math.inf
             return rows, np.empty(0), 0
         core, support = self.core, np.flatnonzero(self.core.coef)
         margin = self._gram.product(core.rows[support], core.coef[support], rows)
         shortfall = self._mover.threshold(eps, core.W, 2 + self._gram.ridge[rows]) - margin
         near = shortfall > -_BAND
-        self._lowest_outside = margin[~near].min(initial=math.inf)
         return rows[near], margin[near], int(np.count_nonzero(shortfall > 0))
 
     def _admit(self, rows: Array, margin: Array, eps: float) -> None:
@@ -154,7 +146,6 @@ class Enclosure:
         core = self.core
         stays = (core.coef > 0) | (self._mover.shortfall(core, eps) > -_BAND)
         stays |= self._mover.keeps_rows
-        self._lowest_outside = core.margin[~stays].min(initial=self._lowest_outside)
         held, new = (core.rows, core.coef, core.margin), (rows, np.zeros(len(rows)), margin)
         rows, coef, margin = (np.append(a[stays], b) for a, b in zip(held, new, strict=True))
         order = np.argsort(rows)

@@ -4,23 +4,25 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.hashing import random_keys, row_hashes
+from reduce_svm.dataset.hashing import distinct_rows, random_keys
 from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.machines.sphere.matrix import SphereGram
 from reduce_svm.machines.sphere.search import Enclosure, Method
 from reduce_svm.runtime.threads import thread_map
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.margins import BoundedMargins
+from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool, Problem
 from reduce_svm.solver.pulse import Pulse
-from reduce_svm.training.exact import STALLED
 from reduce_svm.training.job import Job
-from reduce_svm.training.run import Outcome
+from reduce_svm.training.proof import verdict
+from reduce_svm.training.run import STALLED, Outcome
 
 _SAMPLE_ROWS = 256  # of each class, to measure a row's size
 _FLOAT32_RIDGE, _LARGEST_RIDGE = 1e12, 1e250  # these leave room for the steps' products
@@ -59,7 +61,7 @@ class SphereTrainer:
         local = gram.points.space.local
         order = order_by_place(gram.points.matrix) if local else np.arange(len(block))
         codes, keys = block.y[order], random_keys(self.seed, block.rows)
-        pulse, lowest = Pulse(self.tol, pool.alpha, pool.pairs), np.empty(len(pool.pairs))
+        pulse, lowest = Pulse(self.tol, pool.alpha, pool.pairs), np.zeros(len(pool.pairs))
         firsts, seconds = np.triu_indices(problem.n_classes, 1)
 
         def enclose_pair(pair: int) -> None:
@@ -71,15 +73,31 @@ class SphereTrainer:
             found.run()
             core, state = found.core, pool.pairs[pair]
             pool.alpha[rows[core.rows], np.where(core.gram.sign > 0, b - 1, a)] = core.coef
-            state["bias"], state["rounding"] = (core.coef * core.gram.sign).sum(), found.rounding
+            state["bias"], state["rounding"] = math.fsum(core.coef * core.gram.sign), found.rounding
             state["pending"], state["stalled"] = False, found.stalled
-            lowest[pair] = found.lowest
+            if self.method.full_check and not found.stalled:
+                alpha = pool.alpha[rows, np.where(sign > 0, b - 1, a)]
+                both = replace(block.take(rows), y=1 * (sign < 0))
+                lowest[pair] = self._least_margin(problem, both, alpha, state["bias"])
 
         thread_map(enclose_pair, range(len(pool.pairs)))
         outcome = Outcome(pool.model(problem), self.method.name)
         if pool.pairs["stalled"].any():
             return replace(outcome, note=STALLED, trouble=True)
         return self._judged(outcome, float(lowest.min()))
+
+    def _least_margin(self, problem: Problem, rows: Block, alpha: Array, bias: float) -> float:
+        """A lower bound on it, as a share of the support vectors' mean, from the model alone."""
+        support, sign = np.flatnonzero(alpha), 1.0 - 2 * rows.y
+        precise = self.method.stopping != "norm"  # whose margins may lie far from 1
+        coef = (sign * alpha)[support, None]
+        model = PairwiseModel(problem.kernel, rows.take(support), coef, np.array([bias]), precise)
+        # Each row's own slack lowers its target.
+        rows = replace(rows, target=sign * (1 - alpha / problem.C / rows.weight))
+        shrinks = alpha[:, None] > 0
+        margins, errors = BoundedMargins(model, 2 * self.tol)(rows, np.ones_like(shrinks), shrinks)
+        mean = np.average((margins + errors)[support, 0], weights=alpha[support])
+        return float((margins - errors).min() / mean)
 
     def _judged(self, outcome: Outcome, lowest: float) -> Outcome:
         """A least margin m > 0 proves that m^2 W <= W* <= W."""
@@ -94,13 +112,14 @@ class SphereTrainer:
             proof = f"the squared-loss objective is at most {lowest**-2:.5g} times its least"
         note = f"every row meets {rule}; {proof}."
         gap = 1 - math.sqrt(max(lowest, 0))
-        return replace(outcome, kkt_gap=gap, exact=method.stopping == "norm", note=note)
+        if method.stopping != "norm":
+            return replace(outcome, kkt_gap=gap, note=note)
+        outcome = verdict(outcome.model, gap, method.tol, method.name)
+        return replace(outcome, note=outcome.note or note)
 
 
 def _merged(block: Block) -> Block:
     """The first copy of each row, with the weight of all. The problem stays the same."""
-    groups, distinct = pd.factorize(row_hashes(block.X, block.y))
-    if len(distinct) == len(block):
+    if not (copies := distinct_rows(block.X, block.y)):
         return block
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(groups), prepend=-1))
-    return replace(block.take(firsts), weight=np.bincount(groups, block.weight))
+    return replace(block.take(copies.firsts), weight=np.bincount(copies.numbers, block.weight))

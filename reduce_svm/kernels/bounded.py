@@ -1,0 +1,112 @@
+"""Kernel sums that come with a bound on their error, in three precisions."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from reduce_svm.arrays import Array, Matrix, positions_by_code, take_rows, value_cost
+from reduce_svm.kernels.expansion import Expansion
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.plain import plain_sums
+from reduce_svm.kernels.rounding import Lengths, Terms, error_bound
+from reduce_svm.kernels.weights import SharedWeights
+
+_GRID_ALLOWANCE = 20  # on a grid, a float64 sum of many more rows costs less than a tighter bound
+_KEPT_VALUES = 1 << 24  # of the centres, beyond which they are embedded a part at a time
+
+
+class BoundedExpansion:
+    """x -> sum over s of weights[s, output] * k(centres[s], x), for one group of outputs a row.
+
+    Parameters
+    ----------
+    weights : CSR array of shape (n_centres, n_outputs)
+    groups : int array of shape (n_groups, m)
+        The outputs of each group.
+    n_terms : int
+        The most terms that were added up in a sum, counting those inside its weights.
+    """
+
+    def __init__(
+        self, kernel: Kernel, centres: Matrix, weights: Any, groups: Array, n_terms: int
+    ) -> None:
+        self._kernel, self._centres, self._weights = kernel, centres, weights
+        self._groups, self._n_terms = groups, n_terms
+        self._expansions: dict[type, Expansion] = {}
+        self._shared: dict[tuple[int, int], SharedWeights] = {}
+
+    def __call__(self, X: Matrix, group: Array, dtype: type, enough: float) -> tuple[Array, Array]:
+        """Each row's sums in its `group`, and bounds on their errors: both of shape (n, m).
+
+        No work is spent on tightening a bound that is below `enough`.
+        """
+        n_parts = int(self._centres.shape[0] * value_cost(self._centres) / _KEPT_VALUES)
+        if n_parts and self._centres.shape[0] > 1 and dtype is not np.longdouble:
+            return self._in_parts(4 * n_parts, X, group, dtype, enough)
+        with np.errstate(all="ignore"):  # a bound that overflows is still true
+            if len(self._groups) == 1:
+                sums, errors = self._of_group(X, 0, dtype, enough)
+                return sums.T, np.broadcast_to(errors, sums.shape).T
+            sums, errors = np.empty(
+                (2, len(group), self._groups.shape[1]), _at_least_float64(dtype)
+            )
+            for number, rows in positions_by_code(group):
+                own = self._of_group(take_rows(X, rows), number, dtype, enough)
+                sums[rows], errors[rows] = own[0].T, own[1].T
+        return sums, errors
+
+    def _in_parts(self, count: int, *arguments: Any) -> tuple[Array, Array]:
+        step, total = -(-self._centres.shape[0] // count), np.zeros(1)
+        for start in range(0, self._centres.shape[0], step):
+            own = (self._centres[start : start + step], self._weights[start : start + step])
+            part = BoundedExpansion(self._kernel, *own, self._groups, self._n_terms)
+            total = total + np.array(part(*arguments))
+        return total[0], total[1]
+
+    def _of_group(self, X: Matrix, group: int, dtype: type, enough: float) -> tuple[Array, Array]:
+        """The sums, of shape (m, n), and their errors, which broadcast to that."""
+        if dtype is np.longdouble or self._kernel.given or not self._weights.nnz:
+            weights = self._weights[:, self._groups[group]]
+            return plain_sums(self._kernel, X, self._centres, weights, self._n_terms, dtype)
+        if dtype not in self._expansions:
+            arguments = (self._kernel, self._centres, self._weights, dtype is np.float64)
+            self._expansions[dtype] = Expansion(*arguments)
+        expansion = self._expansions[dtype]
+        space, terms = expansion.space, self._terms.take(self._groups[group])
+        rows = Lengths.of(space, X)
+        errors = error_bound(space, terms, rows.largest(), terms.total)
+        if errors.max() <= enough * (_GRID_ALLOWANCE ** (space.gridded and dtype is np.float32)):
+            return expansion(X, self._part(group)), errors
+        if not space.kernel.decays:
+            return expansion(X, self._part(group)), error_bound(space, terms, rows, terms.total)
+        # Summed apart, the two signs also give the sum of the terms' magnitudes, at no more cost.
+        gains, losses = (expansion(X, self._part(group, sign)) for sign in (1, -1))
+        return gains + losses, error_bound(space, terms, rows, gains - losses)
+
+    @property
+    def _any_expansion(self) -> Expansion:
+        """They differ only in precision."""
+        return next(iter(self._expansions.values()))
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms.of(self._any_expansion.space, self._centres, self._weights, self._n_terms)
+
+    def _part(self, group: int, sign: int = 0) -> SharedWeights:
+        """A group's weights: all of them, or those of one sign."""
+        if (group, sign) not in self._shared:
+            expansion, outputs = self._any_expansion, self._groups[group]
+            own = expansion.shared if len(self._groups) == 1 else expansion.shared_by(outputs)
+            self._shared[group, sign] = own.of_sign(sign) if sign else own
+        return self._shared[group, sign]
+
+
+def precisions(kernel: Kernel) -> list[type]:
+    """Those in which its sums can be had, from the fastest."""
+    precise: list[type] = [np.float64, np.longdouble]
+    return precise if kernel.name in ("linear", "given") else [np.float32, *precise]
+
+
+def _at_least_float64(dtype: type) -> Any:
+    return np.promote_types(dtype, np.float64)

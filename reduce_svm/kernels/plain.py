@@ -1,0 +1,91 @@
+"""Kernel sums straight from their definition, in NumPy, with a bound on their error.
+
+They serve given kernels, and the few rows that float64 leaves in doubt. `np.longdouble` has 11 more
+bits on x86, and 60 on Linux for ARM; elsewhere it is float64, and the bounds say so.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, Matrix, take_columns, take_rows, to_dense
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.rounding import HIGHER_ORDERS, unit_roundoff
+from reduce_svm.runtime.threads import check_stop
+
+_TILE_VALUES = 1 << 19
+_MOST_WORK = 2e9  # multiply-adds, which take about ten seconds here
+_LIBRARY_ROUNDINGS = 8  # of exp, tanh or pow, and of the product with a weight
+
+
+def plain_sums(
+    kernel: Kernel, X: Matrix, centres: Matrix, weights: sp.csr_array, n_terms: int, dtype: Any
+) -> tuple[Array, Array]:
+    """Sums and their errors, both of shape (outputs, n). Too much work gives infinite errors."""
+    used = np.flatnonzero(np.diff(weights.indptr))
+    centres, factors = take_rows(centres, used), sp.csr_array(weights[used].astype(dtype))
+    sums, errors = np.zeros((2, factors.shape[1], X.shape[0]), dtype)
+    u = unit_roundoff(dtype)
+    if kernel.given:
+        totals = abs(factors).sum(axis=0)[:, None]
+        for rows, values in kernel.given.tiles(X, centres):
+            sums[:, rows] = (values.astype(dtype, copy=False) @ factors).T
+            errors[:, rows] = (n_terms + 2) * totals * np.abs(values).max(axis=1)
+        return sums, HIGHER_ORDERS * u * errors
+    if not len(used):
+        return sums, errors
+
+    if sp.issparse(X):
+        columns = np.union1d(X.indices, centres.indices)
+        X, centres = take_columns(X, columns), take_columns(centres, columns)
+    (n, d), linear = X.shape, kernel.name == "linear"
+    if (n + len(used) if linear else n * len(used)) * d > _MOST_WORK:
+        return sums, errors + np.inf
+    if linear:
+        return _linear_sums(X, centres, factors, dtype)
+    step = max(1, _TILE_VALUES // max(1, d))
+    for first in range(0, len(used), step):
+        Z, part = (
+            to_dense(centres[first : first + step]).astype(dtype),
+            factors[first : first + step],
+        )
+        for row in range(n):
+            check_stop()
+            values, roundings = _values(kernel, to_dense(X[row : row + 1])[0].astype(dtype), Z)
+            sums[:, row] += values @ part
+            errors[:, row] += (roundings + (n_terms + _LIBRARY_ROUNDINGS) * abs(values)) @ abs(part)
+    return sums, HIGHER_ORDERS * u * errors
+
+
+def _values(kernel: Kernel, x: Array, Z: Array) -> tuple[Array, Array]:
+    """k(x, z) for each row z, and what its argument's error adds, in units of the roundoff."""
+    roundings = len(x) + 3
+    if kernel.name == "rbf":
+        exponent = kernel.gamma * ((Z - x) ** 2).sum(axis=1)
+        values = np.exp(-exponent)
+        return values, roundings * exponent * values
+    argument = kernel.gamma * (Z @ x) + kernel.coef0
+    magnitude = kernel.gamma * (abs(Z) @ abs(x)) + abs(kernel.coef0)
+    if kernel.name == "sigmoid":
+        return np.tanh(argument), roundings * magnitude
+    return argument**kernel.degree, kernel.degree * roundings * magnitude**kernel.degree
+
+
+def _linear_sums(X: Matrix, centres: Matrix, factors: Any, dtype: Any) -> tuple[Array, Array]:
+    """Through the normal vectors. Their terms cancel, so they are added pairwise."""
+    sums, errors = np.zeros((2, factors.shape[1], X.shape[0]), dtype)
+    X, factors = X.astype(dtype), sp.csc_array(factors)
+    for output in range(len(sums)):
+        check_stop()
+        own = slice(*factors.indptr[output : output + 2])
+        rows = take_rows(centres, factors.indices[own]).astype(dtype)
+        terms = sp.diags_array(factors.data[own]) @ rows
+        magnitude, depth = abs(terms).sum(axis=0), 1
+        while (count := terms.shape[0]) > 1:
+            halves = np.arange(count) // 2, np.arange(count)
+            terms, depth = sp.csr_array((np.ones(count, dtype), halves)) @ terms, depth + 1
+        normal = terms.sum(axis=0)
+        sums[output] = X @ normal
+        errors[output] = abs(X) @ (depth * magnitude + (X.shape[1] + 1) * abs(normal))
+    return sums, HIGHER_ORDERS * unit_roundoff(dtype) * errors

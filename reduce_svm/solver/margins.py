@@ -1,0 +1,105 @@
+"""Rows' margins, y f(x), with bounds on their errors that are tight wherever that matters."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from reduce_svm.arrays import Array, take_rows, value_cost
+from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.hashing import distinct_rows
+from reduce_svm.kernels.bounded import BoundedExpansion, precisions
+from reduce_svm.kernels.rounding import U64
+from reduce_svm.kernels.space import GRID_FEATURES
+from reduce_svm.runtime.jit import hot
+from reduce_svm.solver.model import PairwiseModel, pair_table
+
+# These choose only how a row is computed. The bounds hold at any values.
+_FINE = 1 / 16  # of tol: an error in float64 that is not worth extended precision
+_SCREENING_ERROR = 0.05  # and one in float32 that leaves few rows in doubt
+_WORTH_SCREENING = 2e7  # multiply-adds
+_WORTH_A_COPY = 0.05  # the share of the rows, from which leaving them out pays
+_MANY_TERMS = 1000  # of a sum, from which looking for copies of rows costs little beside it
+
+
+class BoundedMargins:
+    """Computes each row in float32, and again more precisely while its error could matter."""
+
+    def __init__(self, model: PairwiseModel, tol: float) -> None:
+        self._model, self._tol = model, tol
+        self._pairs, self._signs = pair_table(model.n_classes)
+        centres, weights, n = model.support.X, model.weights, len(model.support)
+        self._merges = n >= _MANY_TERMS and model.kernel.name not in ("linear", "given")
+        if self._merges and (copies := distinct_rows(centres, model.support.y)):
+            merged = sp.csr_array((np.ones(n), (copies.numbers, np.arange(n)))) @ weights
+            centres, weights = take_rows(centres, copies.firsts), merged
+        groups = self._pairs[: 1 if model.n_classes == 2 else None]
+        n_terms = int(np.bincount(model.weights.indices).max(initial=0))
+        self._sums = BoundedExpansion(model.kernel, centres, weights, groups, n_terms)
+
+    def __call__(self, block: Block, grows: Array, shrinks: Array) -> tuple[Array, Array]:
+        """The margins and their errors. Meeting a target gives a margin of 1.
+
+        `grows` and `shrinks` say which ways each multiplier can move. All have shape (n, k - 1).
+        """
+        margins, errors = np.zeros(grows.shape), np.full(grows.shape, np.inf)
+        doubtful = np.ones(len(block), bool)
+        for dtype in precisions(self._model.kernel):
+            screens = dtype is np.float32
+            rows = np.flatnonzero(self._screened(block, grows & shrinks) if screens else doubtful)
+            if len(rows):
+                fine = 0.0 if screens else _FINE * self._tol
+                part = block if len(rows) == len(block) else block.take(rows)
+                known = (margins, errors, grows, shrinks, doubtful)
+                _keep_better(rows, *self._evaluate(part, dtype, fine), *known, self._tol, fine)
+        return margins, errors
+
+    def _screened(self, block: Block, free: Array) -> Array:
+        """Rows that float32 might settle. That of a free multiplier lies on the margin."""
+        work = len(block) * len(self._model.support) * value_cost(block.X)
+        if self._model.precise or work < _WORTH_SCREENING:
+            return np.zeros(0, bool)
+        if np.count_nonzero(free) < _WORTH_A_COPY * len(block):
+            return np.ones(len(block), bool)
+        return np.count_nonzero(free, axis=1) == 0
+
+    def _evaluate(self, block: Block, dtype: type, fine: float) -> tuple[Array, Array]:
+        X, many = block.X, self._model.n_classes > 2
+        group = block.y if many else np.zeros(len(block), np.uint8)
+        # Each row of a regression stands twice.
+        merges = len(block.target) or (self._merges and X.shape[1] > GRID_FEATURES)
+        if copies := merges and distinct_rows(X, group):
+            X, group = take_rows(X, copies.firsts), group[copies.firsts]
+        sums, errors = self._sums(X, group, dtype, fine or _SCREENING_ERROR)
+        if copies:
+            sums, errors = sums[copies.numbers], errors[copies.numbers]
+        values = sums + (self._model.bias[self._pairs][block.y] if many else self._model.bias)
+        # The bias, the target and the margin's 1 each round a number near the target, or near 1.
+        if len(block.target):
+            errors = errors + 4 * U64 * abs(block.target[:, None])
+            margins = 1 + (values - block.target[:, None]) * self._signs[block.y]
+        else:
+            margins = values * self._signs.take(block.y, axis=0)
+        return np.ascontiguousarray(margins, float), np.ascontiguousarray(errors + 4 * U64, float)
+
+
+@hot
+def _keep_better(
+    rows: Array,
+    values: Array,
+    bounds: Array,
+    margins: Array,
+    errors: Array,
+    grows: Array,
+    shrinks: Array,
+    doubtful: Array,
+    tol: float,
+    fine: float,
+) -> None:
+    """A row stays in doubt unless it surely meets its conditions, or surely breaks them."""
+    for i, row in enumerate(rows):
+        doubtful[row] = False
+        for j in range(margins.shape[1]):
+            if bounds[i, j] < errors[row, j] and np.isfinite(values[i, j]):
+                margins[row, j], errors[row, j] = values[i, j], bounds[i, j]
+            lack, error = 1 - margins[row, j], errors[row, j]
+            excess = max(lack if grows[row, j] else -np.inf, -lack if shrinks[row, j] else -np.inf)
+            doubtful[row] |= error > fine and -error < excess <= tol + error
