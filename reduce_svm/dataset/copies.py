@@ -92,5 +92,9 @@ def _write(path: Path, block: Block) -> None:
     except FileNotFoundError:  # the folder went meanwhile
         pass
     except OSError as error:
-        hint = "Dask's temporary-directory setting chooses the place of this binary copy"
-        raise OSError(error.errno, f"{error.strerror}. {hint}", str(path)) from error
+        raise scratch_error(error, path) from error
+
+
+def scratch_error(error: OSError, path: Path) -> OSError:
+    hint = "Dask's temporary-directory setting chooses the place of this binary copy"
+    return OSError(error.errno, f"{error.strerror}. {hint}", str(path))

@@ -6,12 +6,27 @@ from typing import Any, NoReturn, Protocol, Self
 
 from reduce_svm.dataset.block import Block
 
+FEWEST_ROWS = 128  # of a block, from which the work on its rows outweighs preparing for it
+
 
 class Piece(Protocol):
     """What one task reads: a small, picklable recipe for consecutive rows."""
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
         """Stream the rows in order, in blocks of about `block_bytes` or less."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BufferedPiece:
+    """A piece whose file is decoded in pages or chunks, however small the blocks are.
+
+    It cannot be read in less than `least_bytes`, is read fastest with `best_bytes`, and may take
+    `room`. All three come on top of its blocks.
+    """
+
+    least_bytes: int = 0
+    best_bytes: int = 0
+    room: float = 256 << 20
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,6 +111,17 @@ class Dataset:
     def widened(self, row_bytes: int) -> Self:
         """With blocks short enough for each row to grow to `row_bytes`."""
         return replace(self, row_bytes=row_bytes) if row_bytes > self.row_bytes else self
+
+    @property
+    def buffer_bytes(self) -> tuple[int, int]:
+        """The largest `least_bytes` and `best_bytes` of its pieces."""
+        pieces = [p for p in self.pieces if isinstance(p, BufferedPiece)] or [BufferedPiece()]
+        return max(p.least_bytes for p in pieces), max(p.best_bytes for p in pieces)
+
+    def with_room(self, room: float) -> Self:
+        """With this `room` for each piece that has buffers."""
+        pieces = (replace(p, room=room) if isinstance(p, BufferedPiece) else p for p in self.pieces)
+        return replace(self, pieces=tuple(pieces))
 
     def __array__(self, *_: Any, **__: Any) -> NoReturn:
         """NumPy would wrap the object, and other libraries then fail with no hint of the cause."""

@@ -13,7 +13,7 @@ from reduce_svm.dataset.engine import open_engine, temporary_root
 from reduce_svm.dataset.inputs import HeldPiece
 
 # The copy is cut before any fit's memory limit is known, so its blocks are small.
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES, _BUFFER_BYTES = 4 << 20, 16 << 20
 
 # Python's exit runs those that are left.
 _removals: list[Any] = []
@@ -40,7 +40,9 @@ def settled(data: Dataset, n_jobs: int | None = None) -> Dataset:
 def copied(data: Dataset) -> Dataset:
     """`settled`, with a binary copy of files in any format, so that each is read only once."""
     on_disk = not (data.graph or data.lease or isinstance(data.pieces[0], HeldPiece))
-    return settled(replace(data, text=True, lengths=None) if on_disk else data)
+    return settled(
+        replace(data.with_room(_BUFFER_BYTES), text=True, lengths=None) if on_disk else data
+    )
 
 
 def remove_copies() -> None:

@@ -1,6 +1,7 @@
 """The first pass: checks every row, finds the classes, and draws a sample."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -28,6 +29,9 @@ class SamplePlan:
 
     The floor halves until the rows that it adds fit in `floor_bytes`. A row counts for
     `pair_bytes` more for each class, since it will have a multiplier in each of its pairs.
+
+    Any part of the data may hold each class's lowest keys. Where those rows would take more than
+    `part_bytes` for one part, a second pass draws the sample, once the classes' sizes are known.
     """
 
     seed: int
@@ -35,6 +39,7 @@ class SamplePlan:
     floor: int
     floor_bytes: float
     pair_bytes: float = 0
+    part_bytes: float = math.inf
 
 
 class _Moments(NamedTuple):
@@ -55,6 +60,7 @@ class Survey:
     weights : array of shape (k,), each class's total of the rows' own
     parts : list of Block
         The sample. Large blocks are joined only at the end, so that each row is copied once.
+        There is none if it was put off to a second pass.
     floor : int, the plan's, as far as it had to be halved
     """
 
@@ -81,9 +87,36 @@ class Survey:
         return self.moments.squares / self.moments.size
 
 
-def survey(engine: Engine, data: Dataset, plan: SamplePlan) -> Survey:
+def survey(
+    engine: Engine, data: Dataset, plan: SamplePlan, on_pass: Callable[[], None] = lambda: None
+) -> Survey:
+    on_pass()
     found = fold(engine, data, "survey", partial(_survey_block, plan), partial(_merge, plan))
+    if not found.parts:
+        on_pass()
+        # So many keys lie below a class's limit that they include its floor's, all but surely.
+        expected = found.floor + 10 * math.sqrt(found.floor) + 50
+        limits = np.maximum(plan.share, expected / np.maximum(found.weighted_counts, 1))
+        parts = fold(
+            engine, data, "sample", partial(_below, plan.seed, found.labels, limits), chained
+        )
+        parts, floor = _sample(replace(plan, part_bytes=math.inf), parts, found.floor)
+        found = replace(found, parts=parts, floor=floor)
     return replace(found, parts=[Block.join(found.parts)])
+
+
+def chained(parts: Sequence[list[Block]]) -> list[Block]:
+    return [block for part in parts for block in part]
+
+
+def _below(seed: int, labels: Array, limits: Array, block: Block) -> list[Block]:
+    block = replace(block, y=positions_among(labels, block), weight=checked_weights(block))
+    keep = (random_keys(seed, block.rows) < limits[block.y]) & (block.weight > 0)
+    return [_kept(block, keep)]
+
+
+def _kept(block: Block, mask: Array) -> Block:
+    return block if mask.all() else block.take(np.flatnonzero(mask))
 
 
 def encoded(data: Dataset, labels: Array, codes: Array, class_weight: Array) -> Dataset:
@@ -223,9 +256,10 @@ def _sample(plan: SamplePlan, blocks: list[Block], floor: int) -> tuple[list[Blo
     ):
         floor //= 2
     keep = (keys < plan.share) | lowest_per_class(keys, codes, np.minimum(counts, floor))
+    if np.count_nonzero(keep & (keys >= plan.share)) * size > plan.part_bytes * len(keys):
+        return [], floor
     masks = np.split(keep, np.cumsum([len(block) for block in blocks[:-1]], dtype=np.intp))
-    pairs = zip(blocks, masks, strict=True)
-    return [block if own.all() else block.take(np.flatnonzero(own)) for block, own in pairs], floor
+    return list(map(_kept, blocks, masks)), floor
 
 
 def lowest_per_class(keys: Array, codes: Array, quotas: Array) -> Array:
@@ -270,5 +304,6 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
     mean = np.average(means, weights=sizes)
     moments = _Moments(sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
-    sample, floor = _sample(plan, samples, floor)
+    whole = all(part.parts for part in parts)
+    sample, floor = _sample(plan, samples, floor) if whole else ([], floor)
     return Survey(labels, counts[0], counts[1], moments, weights, sample, floor)

@@ -8,34 +8,47 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.encoding.codes import choose_code, encode_block
-from reduce_svm.dataset.encoding.profile import merge_profiles, profile_block
-from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, open_engine
+from reduce_svm.dataset.encoding.codes import Code, choose_code, encode_block
+from reduce_svm.dataset.encoding.profile import Profiles
+from reduce_svm.dataset.encoding.words import MERGED_COPIES, count_in_turns
+from reduce_svm.dataset.engine import DEFAULT_BLOCK_BYTES, Engine, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import with_columns
-from reduce_svm.dataset.passes import fold, lazy_array, stream
+from reduce_svm.dataset.passes import lazy_array
 from reduce_svm.dataset.settling import settled
+from reduce_svm.dataset.stacking import stacked
 from reduce_svm.dataset.tables import as_pandas
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.features import by_name, of_same_width, remember_features
-from reduce_svm.estimators.parameters import check_jobs
+from reduce_svm.estimators.parameters import check_jobs, check_memory_limit
 from reduce_svm.events import start_stage
+from reduce_svm.runtime.allocator import return_freed_memory
+from reduce_svm.training.memory import LEAST_ROOM_A_THREAD, MemoryPlan
+
+# Shares of a thread's memory, and of all. A pass holds some tens of summaries.
+_BLOCK_SHARE, _BUFFER_SHARE, _SUMMARY_SHARE = 0.03, 0.25, 0.04
+_WORD_SHARE, _OUTPUT_SHARE = 0.4, 0.6
+_SMALLEST_BLOCK = 3 << 20  # each column of a block takes a few calls
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Scales numbers, fills gaps, and encodes text, booleans and dates, as float32 features.
 
-    It is fitted in one pass, and transforms lazy input lazily. Columns are matched by name.
+    It streams the rows, and transforms lazy input lazily. Columns are matched by name.
 
     Parameters
     ----------
     max_categories : int, default=100
         The commonest values of a column of text that get a 0/1 feature each.
+    memory_limit : int or str, optional
+        As in `TwoStageSVC`; it also covers the array that `fit_transform` may return. Without
+        it, `fit` works within the least that such an estimator accepts, so a pipeline needs none.
     n_jobs : int, optional
         Threads; all cores by default.
 
@@ -45,8 +58,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         For each column, how it is encoded. Each has a `kind`: "number", "date" or "text".
     """
 
-    def __init__(self, *, max_categories: int = 100, n_jobs: int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        max_categories: int = 100,
+        memory_limit: int | str | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
         self.max_categories = max_categories
+        self.memory_limit = memory_limit
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
@@ -62,40 +82,78 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """As `fit`, then `transform`. Text is parsed once, for this fit and the next step's."""
-        return self.transform(self._fit(X, copy=True))
+        X = self._fit(as_pandas(X), copy=True)
+        if not is_lazy(X):
+            n, width = _as_table(X).n_rows or 0, len(self.get_feature_names_out())
+            what = f"An array of {n:,} rows and {width:,} encoded features"
+            remedy = "lower max_categories, or pass the table as files, which are encoded lazily"
+            with open_engine(self.n_jobs, local=True) as engine:
+                self._plan(engine)[0].require(4 * n * width, _OUTPUT_SHARE, what, remedy)
+        return self.transform(X)
+
+    def _plan(self, engine: Engine, buffers: tuple[int, int] = (0, 0)) -> tuple[MemoryPlan, float]:
+        """What may not be exceeded, and the bytes to work in. Sets the engine's size of a block."""
+        limit = check_memory_limit(self.memory_limit)
+        plan = MemoryPlan.of(engine, limit, buffers)
+        # A pipeline does not tell its steps of each other, so the next step's limit is unknown.
+        room = plan.room if limit else engine.slots * LEAST_ROOM_A_THREAD
+        block_bytes = int(_BLOCK_SHARE * room / engine.slots)
+        engine.block_bytes = min(max(block_bytes, _SMALLEST_BLOCK), DEFAULT_BLOCK_BYTES)
+        return plan, room
 
     def _fit(self, X: Any, copy: bool) -> Any:
         """Returns `X`, or with `copy` its binary copy if it is text."""
         check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
         data, n_jobs = _as_table(X), check_jobs(self.n_jobs)
         finished = start_stage("encode")
-        if copy and data.text:
-            X = data = settled(data, n_jobs)
-        summarise = partial(profile_block, data.feature_names)
         with open_engine(n_jobs, local=not is_lazy(X)) as engine:
-            profiles = fold(engine, labelled_rows(data), "encode", summarise, merge_profiles)
-        finished(profiles[0].cells.total())
-        names = data.feature_names or range(len(profiles))
-        codes = [
-            choose_code(name, profile, self.max_categories)
-            for name, profile in zip(names, profiles, strict=True)
-        ]
+            plan, room = self._plan(engine, data.buffer_bytes)
+            if copy and data.text:
+                X = data = settled(data, n_jobs)
+            rows = labelled_rows(data).with_room(_BUFFER_SHARE * room / engine.slots)
+            profiles = Profiles.of(engine, rows, _SUMMARY_SHARE * room / engine.slots)
+            codes = self._codes(engine, rows, profiles, plan, _WORD_SHARE * room)
+        # Or the next step would start on top of it.
+        pa.default_memory_pool().release_unused()
+        return_freed_memory()
+        finished(int(profiles.cells[:, 0].sum()))
         if not any(code.suffixes() for code in codes):
             raise ValueError("No column is left as a feature: all are ids or a saved index.")
         self.codes_ = codes
         remember_features(self, data)
         return X
 
+    def _codes(
+        self, engine: Engine, data: Dataset, profiles: Profiles, plan: MemoryPlan, room: float
+    ) -> list[Code]:
+        """Takes further passes for the columns whose words the first had no room for."""
+        names = data.feature_names or range(profiles.cells.shape[1])
+        sizes = profiles.vocabulary.most_bytes(profiles.text_rows)
+        for j, size in sizes.items():
+            what = f"Counting the words of column {names[j]!r}"
+            plan.require(MERGED_COPIES * size, 1, what, "drop the column")
+        codes = {
+            j: choose_code(name, profiles.column(j), self.max_categories)
+            for j, name in enumerate(names)
+            if j not in sizes
+        }
+        for j, words in count_in_turns(engine, data, sizes, room):
+            codes[j] = choose_code(
+                names[j], replace(profiles.column(j), words=words), self.max_categories
+            )
+        return [codes[j] for j in range(len(names))]
+
     def transform(self, X: Any) -> Any:
         """A `Dataset` for a `Dataset`, a Dask array for a Dask collection, else an array."""
         data, n_jobs, features = self.encoded(X), check_jobs(self.n_jobs), attrgetter("X")
         if isinstance(X, Dataset):
             return data
+        empty = np.empty((0, data.n_features or 0), np.float32)
         if is_lazy(X):
-            empty = np.empty((0, data.n_features or 0), np.float32)
             return lazy_array(data, "encode", features, empty, DEFAULT_BLOCK_BYTES, n_jobs)
         with open_engine(n_jobs, local=True) as engine:
-            return np.concatenate(list(stream(engine, data, "encode", features)))
+            engine.block_bytes = _SMALLEST_BLOCK  # beside the result, they hardly count
+            return stacked(engine, data, "encode", features, empty)
 
     def encoded(self, X: Any) -> Dataset:
         """Any input as a lazy `Dataset` of features, with its labels, weights, ids and rows."""

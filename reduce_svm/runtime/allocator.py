@@ -1,4 +1,4 @@
-"""Keeping freed memory for the next block, in a process that was told to return it at once.
+"""Freed memory: returning it under a limit, and keeping it for the next block on a worker.
 
 Dask starts its workers with MALLOC_TRIM_THRESHOLD_, so glibc maps each large array afresh, and a
 pass then spends a fifth of its time on page faults.
@@ -21,9 +21,19 @@ _users: list[None] = []
 
 
 @cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+@cache
 def _eager_allocator() -> ctypes.CDLL | None:
-    eager = os.environ.get("MALLOC_TRIM_THRESHOLD_", "").isdigit()
-    return ctypes.CDLL(None) if eager and platform.libc_ver()[0] == "glibc" else None
+    return _glibc() if os.environ.get("MALLOC_TRIM_THRESHOLD_", "").isdigit() else None
+
+
+def return_freed_memory() -> None:
+    """glibc keeps what one thread has freed for that thread alone, where it stays resident."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
 
 
 @contextmanager

@@ -109,12 +109,12 @@ def _batches(blocks: Iterator[Block], batch_bytes: int, result_bytes: int) -> It
 
 def all_rows(job: Job, data: Dataset) -> Dataset:
     """`job.numeric` for rows that need no label."""
-    return job.numeric(replace(counted(job.engine, data), n_unlabelled=0))
+    return job.numeric(replace(counted(job.engine, job.buffered(data)), n_unlabelled=0))
 
 
 def lasting_rows(job: Job, data: Dataset) -> Dataset:
     """`all_rows` without the job's copies, which end with it."""
-    return numeric(counted(job.engine, data, copy=False))
+    return numeric(counted(job.engine, job.buffered(data), copy=False))
 
 
 def held_terms(

@@ -1,9 +1,9 @@
 """What any fit needs: an engine, a memory plan, a record of its stages, and counted rows."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.counting import counted
@@ -11,9 +11,10 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.passes import fold
-from reduce_svm.dataset.survey import SamplePlan, Survey, survey
+from reduce_svm.dataset.survey import SamplePlan, Survey, chained, survey
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.runtime.allocator import return_freed_memory
 from reduce_svm.training.device import require_device
 from reduce_svm.training.memory import MemoryPlan
 
@@ -34,6 +35,7 @@ class Job:
     started: float = field(default_factory=time.monotonic)
     stages: list[Stage] = field(default_factory=list)
     n_passes: int = 0
+    buffers: tuple[int, int] = (0, 0)  # the data's `buffer_bytes`
 
     def count_pass(self) -> None:
         self.n_passes += 1
@@ -42,13 +44,26 @@ class Job:
         """Plan the memory again if workers have joined. It stays as it is when some leave."""
         self.engine.follow_workers()
         if self.engine.slots > self.memory.slots:
-            self.memory = MemoryPlan.of(self.engine, self.engine.memory_limit)
-            self.engine.block_bytes = min(self.engine.block_bytes, self.memory.block_bytes)
+            self._plan_again()
+
+    def _plan_again(self) -> None:
+        self.memory = MemoryPlan.of(self.engine, self.engine.memory_limit, self.buffers)
+        self.engine.block_bytes = min(self.engine.block_bytes, self.memory.block_bytes)
+
+    def buffered(self, data: Dataset) -> Dataset:
+        """The same rows, whose readers share the passes' memory with the blocks."""
+        if not any(buffers := data.buffer_bytes):
+            return data
+        self.buffers = buffers
+        self._plan_again()
+        return self.memory.buffered(data)
 
     @contextmanager
     def stage(self, name: str, rows_in: int) -> Iterator[Counts]:
         emit(StageStarted(name, int(rows_in)))
         self._follow_workers()
+        if self.engine.memory_limit:
+            return_freed_memory()
         counts, start = Counts(rows_in), time.monotonic()
         with self.engine.stage(name):
             yield counts
@@ -59,6 +74,7 @@ class Job:
 
     def counted(self, data: Dataset) -> Dataset:
         """The labelled rows, of known number and width, where the tasks run."""
+        data = self.buffered(data)
         if not data.is_counted:
             with self.stage("count", 0) as counts:
                 self.count_pass()
@@ -74,9 +90,12 @@ class Job:
 
     def survey(self, data: Dataset, plan: SamplePlan) -> Survey:
         with self.stage("survey", data.n_rows or 0) as counts:
-            self.count_pass()
-            found = survey(self.engine, data, plan)
+            plan = replace(plan, part_bytes=self.memory.summary_bytes)
+            found = survey(self.engine, data, plan, self.count_pass)
             counts.rows_out = len(found.sample)
+        wider = self.memory.block_bytes_for(found.sample.nbytes / max(1, len(found.sample)))
+        if wider > self.memory.block_bytes:
+            self.engine.block_bytes = wider
         return found
 
     def gather(self, data: Dataset, row_bytes: float, what: str, remedy: str) -> Block:
@@ -89,16 +108,12 @@ class Job:
     def all_rows(self, data: Dataset) -> Block:
         with self.stage("gather", data.n_rows or 0):
             self.count_pass()
-            return Block.join(fold(self.engine, data, "gather", _listed, _chained))
+            return Block.join(fold(self.engine, data, "gather", _listed, chained))
 
 
 def _listed(block: Block) -> list[Block]:
     """Blocks are joined only at the end, so that each row is copied once."""
     return [Block(block.X, block.y, block.weight, block.rows, block.target)]
-
-
-def _chained(parts: Sequence[list[Block]]) -> list[Block]:
-    return [block for part in parts for block in part]
 
 
 @contextmanager

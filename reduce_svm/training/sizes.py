@@ -21,6 +21,7 @@ AFFORDABLE_WORK = 1e13
 DEFAULT_CENTRES = 2_000
 _ALWAYS_EXACT = 20_000
 _ROWS_A_CENTRE = 16
+_ENTRY_BYTES, _ROW_BYTES = 16, 24  # the most for a stored value; for a label, weight and number
 _MOST_SAMPLED, _MOST_UNSEEN = 512_000, 200_000
 _POOL_ROWS_A_SUPPORT_VECTOR = 2
 
@@ -39,17 +40,33 @@ class Sizes:
 
 def _measure_rows(block: Block) -> tuple[float, float]:
     stored = block.X.nnz / len(block) if sp.issparse(block.X) else block.X.shape[1]
-    return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + 24, 8 + stored
+    return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + _ROW_BYTES, 8 + stored
+
+
+def _require_few_rows(run: Run, data: Dataset, n: int) -> None:
+    """Refuse before the survey holds rows that are too wide, with a figure for all of them."""
+    memory, copies = run.memory, run.settings.task.copies
+    if (
+        n * copies * memory.pool_row_bytes(_ENTRY_BYTES * (data.n_features or 0) + _ROW_BYTES, 2)
+        <= memory.solver_bytes
+    ):
+        return  # without a look at any row
+    row_bytes = copies * memory.pool_row_bytes(first_block(run.engine, data, _measure_rows)[0], 2)
+    if min(n, run.settings.selector.sample_size(default_size(n))) * row_bytes > memory.solver_bytes:
+        what = f"Solving {n:,} rows of {data.n_features:,} features"
+        raise memory.solver_refusal(n * row_bytes, what, "use fewer features")
 
 
 def plan_sizes(run: Run, data: Dataset, n: int) -> Sizes:
     """For `n` rows of positive weight."""
     settings = run.settings
     size, finish = default_size(n), settings.finish
-    if finish == "budget" or n > _ALWAYS_EXACT:
+    if finish != "budget" and n <= _ALWAYS_EXACT:
+        _require_few_rows(run, data, n)
+    else:
         row_bytes, cost = first_block(run.engine, data, _measure_rows)
         asked = min(n, settings.selector.sample_size(size))
-        needed = asked * run.memory.pool_row_bytes(row_bytes, 2)
+        needed = asked * settings.task.copies * run.memory.pool_row_bytes(row_bytes, 2)
         run.memory.require_solver(needed, f"Stage 1 on {asked:,} rows", "select fewer")
         capacity = run.memory.pool_rows(row_bytes, 2) // settings.task.copies
         too_large = n > capacity or n * n * cost > AFFORDABLE_WORK

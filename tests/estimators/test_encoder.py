@@ -89,11 +89,43 @@ def test_columns_are_found_by_name_and_new_values_are_tolerated():
 
 def test_the_commonest_categories_do_not_depend_on_the_partitions(monkeypatch):
     table = pd.DataFrame({"word": list("zzzaaabb" + "qcqdqeqf"), "id": list("ABCDEFGHIJKLMNOP")})
-    monkeypatch.setattr("reduce_svm.dataset.encoding.profile.MOST_WORDS", 10)
+    monkeypatch.setattr("reduce_svm.dataset.encoding.words.MOST_WORDS", 10)
     for X in (table, dd.from_pandas(table, npartitions=8)):
         with pytest.warns(UserWarning, match="'id' has over .* not used"):
             encoder = rs.TableEncoder(max_categories=2).fit(X)
         assert encoder.get_feature_names_out().tolist() == ["word=a", "word=q"]
+
+
+def test_words_that_do_not_fit_are_counted_in_later_passes(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({f"w{k}": rng.zipf(1.3, 3000) % k for k in (5, 200, 300, 400)})
+    table = ("w" + table.astype(str)).mask(rng.random(table.shape) < 0.1)
+    table.assign(id=[f"u{i}" for i in range(3000)]).to_parquet(tmp_path / "t.pq", row_group_size=99)
+    monkeypatch.setattr("reduce_svm.dataset.readers.parquet.PIECE_BYTES", 50_000)
+    monkeypatch.setattr("reduce_svm.dataset.encoding.words.MOST_WORDS", 500)
+    monkeypatch.setattr("reduce_svm.estimators.encoder.LEAST_ROOM_A_THREAD", 30_000)
+    with pytest.warns(UserWarning, match="'id' has over"):
+        encoder = rs.TableEncoder(max_categories=20, n_jobs=2)
+        encoder.fit(rs.read(tmp_path / "t.pq", format="parquet"))
+    for name, code in zip(table, encoder.codes_[:-1], strict=True):
+        counts = table[name].value_counts()
+        commonest = sorted(counts.index, key=lambda word: (-counts[word], word))[:20]
+        assert (code.categories, code.marks_gaps) == (sorted(commonest), True)
+
+
+def test_an_array_of_numbers_is_encoded_as_their_table_is():
+    X = np.random.default_rng(0).normal(1e6, 3, (50, 6))
+    X[::7, 1], X[:, 2], X[:, 3], X[:, 4] = np.nan, X[:, 2] > 1e6, np.nan, 0.1
+    for rows in (X, X[:, [0, 2]]):
+        expected = rs.TableEncoder().fit_transform(pd.DataFrame(rows))
+        assert_allclose(rs.TableEncoder().fit_transform(rows), expected, atol=1e-6)
+
+
+def test_a_result_beyond_the_limit_is_refused_before_it_is_made():
+    words = np.char.add("w", (np.arange(20_000) % 1000).astype(str))
+    encoder = rs.TableEncoder(max_categories=1000, memory_limit="200MB", n_jobs=1)
+    with pytest.raises(rs.MemoryLimitError, match=r"20,000 rows and 1,000 .* about 2\d\d"):
+        encoder.fit_transform(pd.DataFrame({"word": words}))
 
 
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%d.%m.%y %H:%M", "%d %b %Y", "%B %d, %Y"])

@@ -1,7 +1,5 @@
 """Memory follows the stored values, however many columns or classes there are."""
 
-import tracemalloc
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -14,21 +12,11 @@ from sklearn.base import clone
 import reduce_svm as rs
 from reduce_svm.solver.calibration import Calibration
 from tests import oracles
+from tests.allocations import allocating_at_most
 from tests.samples import blobs, sparse_rows
 
 WIDTH = 5 * 10**8
 PLACES = np.sort(np.random.default_rng(0).choice(WIDTH, 300, replace=False))
-
-
-@contextmanager
-def allocating_at_most(megabytes):
-    """NumPy reports its arrays to tracemalloc, also those that are never touched."""
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < megabytes * 10**6
-    finally:
-        tracemalloc.stop()
 
 
 def spread_out(X):

@@ -41,6 +41,12 @@ class Cells:
         return ValueError(f"Column {self.name!r} has {value!r} in {place}, {problem}")
 
 
+def is_all_numbers(block: Block) -> bool:
+    """Whether it is one array of numbers and gaps, which needs no look at each column."""
+    X = block.X
+    return isinstance(X, np.ndarray) and X.dtype.kind in "biuf" and not np.isinf(X).any()
+
+
 def columns_of(block: Block, names: tuple[str, ...] | None) -> Iterator[Cells]:
     X = block.X
     columns = (column for _, column in X.items()) if isinstance(X, pd.DataFrame) else X.T

@@ -5,7 +5,7 @@ import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,15 @@ import pyarrow.compute as pc
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.encoding.cells import Cells, columns_of, iso_seconds, mixed_error
-from reduce_svm.dataset.encoding.profile import DAY, MOST_WORDS, Profile
+from reduce_svm.dataset.encoding.cells import (
+    Cells,
+    columns_of,
+    is_all_numbers,
+    iso_seconds,
+    mixed_error,
+)
+from reduce_svm.dataset.encoding.profile import DAY, Profile
+from reduce_svm.dataset.encoding.words import MOST_WORDS
 from reduce_svm.dataset.readers.csv_head import NUMERIC_SHARE
 from reduce_svm.dataset.readers.labels import GAPS
 
@@ -129,14 +136,14 @@ def choose_code(name: Any, profile: Profile, max_categories: int) -> Code:
     if len(cells.keys() - {"empty"}) > 1:
         raise mixed_error(name)
     marks_gaps = 0 < cells["empty"] < cells.total()
-    if moments.count < NUMERIC_SHARE * cells["text"]:
+    if moments.size < NUMERIC_SHARE * cells["text"]:
         return _text_code(name, profile.words, max_categories, marks_gaps)
     if not math.isfinite(moments.squares):
         raise ValueError(f"Column {name!r} has numbers so large that their variance overflows.")
     # A constant column taught nothing, so new values in it must not move a row.
     varies = moments.low < moments.high and moments.squares > 0
     mean = float(moments.mean)
-    factor = math.sqrt(moments.count / moments.squares) if varies else 0.0
+    factor = math.sqrt(moments.size / moments.squares) if varies else 0.0
     if cells["text"] or cells["date"]:
         # A cycle that training saw only part of would put later rows where it saw none.
         span = moments.high - moments.low + DAY
@@ -151,9 +158,23 @@ def choose_code(name: Any, profile: Profile, max_categories: int) -> Code:
 def encode_block(codes: list[Code], names: tuple[str, ...] | None, block: Block) -> Block:
     edges = np.cumsum([0, *(len(code.suffixes()) for code in codes)])
     X = np.zeros((len(block), edges[-1]), np.float32)
-    for number, cells in enumerate(columns_of(block, names)):
-        codes[number].write(cells, X[:, edges[number] : edges[number + 1]])
+    if is_all_numbers(block) and all(type(code) is NumberCode for code in codes):
+        _write_numbers(cast(list[NumberCode], codes), block.X, edges[:-1], X)
+    else:
+        for number, cells in enumerate(columns_of(block, names)):
+            codes[number].write(cells, X[:, edges[number] : edges[number + 1]])
     return replace(block, X=X)
+
+
+def _write_numbers(codes: list[NumberCode], values: Array, places: Array, out: Array) -> None:
+    """All columns at once, since a short block of many would spend its time on calls."""
+    fields = [(code.centre, code.factor, code.fill, code.marks_gaps) for code in codes]
+    centre, factor, fill, marks_gaps = np.array(fields).T
+    gaps, marked = np.isnan(values), np.flatnonzero(marks_gaps)
+    out[:, places if len(marked) else slice(None)] = (
+        np.where(gaps, fill, values) - centre
+    ) * factor
+    out[:, places[marked] + 1] = gaps[:, marked]
 
 
 def _text_code(name: Any, words: Any, max_categories: int, marks_gaps: bool) -> TextCode:

@@ -1,5 +1,6 @@
 """Parquet files, in runs of row groups."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.dataset import BufferedPiece, Dataset
 from reduce_svm.dataset.readers.columns import Request
 from reduce_svm.dataset.readers.files import File
 from reduce_svm.dataset.readers.layout import (
@@ -21,14 +22,14 @@ from reduce_svm.dataset.readers.layout import (
     table_dataset,
     with_folders,
 )
+from reduce_svm.dataset.readers.parquet_pages import BUFFER_BYTES, batches, footer_bytes, page_bytes
 
 PIECE_BYTES = 64 << 20
 _TEXT_BYTES = 32  # a guess, since the metadata counts text before its dictionary is expanded
-_BUFFER_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
-class ParquetPiece:
+class ParquetPiece(BufferedPiece):
     file: File
     groups: range
     first_row: int
@@ -43,10 +44,10 @@ class ParquetPiece:
             names = [name for name in self.layout.roles.used if name in present] or stored[:1]
             batch_rows = max(block_bytes // self.row_bytes, 1)
             row = self.first_row
-            for batch in parquet.iter_batches(batch_rows, self.groups, names, use_threads=False):
-                columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-                yield self.layout.block(columns, self.file, partial(self._locate, row))
-                row += len(batch)
+            for columns in batches(parquet, self.groups, names, batch_rows, self.room):
+                block = self.layout.block(columns, self.file, partial(self._locate, row))
+                row += len(block)
+                yield block
 
     def _locate(self, first: int, row: int) -> str:
         return f"{self.file}, row {first + row}"
@@ -58,6 +59,9 @@ class _Metadata(NamedTuple):
     group_rows: list[int]
     stored_bytes: int
     complete: set[str]  # the columns that surely have no gap
+    footer_bytes: int
+    page_bytes: dict[str, int]
+    text_bytes: dict[str, int]  # of a value, where the statistics show one
 
     def may_have_gaps(self, name: str | None) -> bool:
         return name not in self.complete if name in self.schema.names else has_gap_folder(self.file)
@@ -76,10 +80,22 @@ def read_parquet(files: Sequence[File], request: Request) -> Dataset:
     pieces, lengths = [], []
     for found, header in zip(described, headers, strict=True):
         used_bytes = found.stored_bytes * len(roles.used) // len(header)
-        row_bytes = max(decoded_bytes, used_bytes // max(sum(found.group_rows), 1))
-        first_row = 0
+        long_text = sum(max(0, found.text_bytes.get(name, 0) - _TEXT_BYTES) for name in roles.used)
+        row_bytes = max(decoded_bytes + long_text, used_bytes // max(sum(found.group_rows), 1))
+        pages, first_row = [found.page_bytes.get(name, 0) for name in roles.used], 0
+        least, best = found.footer_bytes + max(pages), found.footer_bytes + sum(pages)
         for run, length in _runs(found.group_rows, PIECE_BYTES // row_bytes):
-            pieces.append(ParquetPiece(found.file, run, first_row, row_bytes, layout))
+            pieces.append(
+                ParquetPiece(
+                    found.file,
+                    run,
+                    first_row,
+                    row_bytes,
+                    layout,
+                    least_bytes=least,
+                    best_bytes=best,
+                )
+            )
             lengths.append(length)
             first_row += length
     if not pieces:
@@ -95,7 +111,7 @@ def _open(file: File) -> Iterator[Any]:
     with file.open() as stream:
         try:
             # By default, whole row groups are loaded, however large they are.
-            yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
+            yield pq.ParquetFile(stream, buffer_size=BUFFER_BYTES, pre_buffer=False)
         except pa.ArrowInvalid as error:
             raise file.damaged(error) from error
 
@@ -106,12 +122,22 @@ def _describe(file: File) -> _Metadata:
         groups = list(map(parquet.metadata.row_group, range(parquet.num_row_groups)))
         # The statistics count nulls, but not NaN.
         complete = {field.name for field in schema if not pa.types.is_floating(field.type)}
+        pages, texts = Counter[str](), Counter[str]()
         for group in groups:
             for chunk in map(group.column, range(group.num_columns)):
-                if getattr(chunk.statistics, "null_count", None) != 0:
-                    complete.discard(chunk.path_in_schema)
-        stored_bytes = sum(group.total_byte_size for group in groups)
-        return _Metadata(file, schema, [group.num_rows for group in groups], stored_bytes, complete)
+                name, found = chunk.path_in_schema, chunk.statistics
+                pages[name] = max(pages[name], page_bytes(chunk, parquet.metadata))
+                if getattr(found, "null_count", None) != 0:
+                    complete.discard(name)
+                if chunk.physical_type == "BYTE_ARRAY" and getattr(found, "has_min_max", False):
+                    texts[name] = max(texts[name], len(found.min_raw), len(found.max_raw))
+        rows, stored_bytes = (
+            [group.num_rows for group in groups],
+            sum(group.total_byte_size for group in groups),
+        )
+        return _Metadata(
+            file, schema, rows, stored_bytes, complete, footer_bytes(parquet), pages, texts
+        )
 
 
 def _header(file: File, schema: Any, request: Request) -> list[str]:

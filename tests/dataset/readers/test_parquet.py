@@ -90,3 +90,23 @@ def test_faults(tmp_path, table, load, small_pieces, change, message):
 def test_damaged(write, table, load, damage):
     with pytest.raises(ValueError, match=r"a\.parquet is damaged"):
         load(read(write("a.parquet", damage(table.to_parquet()))))
+
+
+def test_columns_that_are_read_in_turns_give_the_same_rows(tmp_path, table, load):
+    words = pd.Series(["a", None, "b"] * 20, table.index)
+    table.assign(word=words, kind=words.astype("category"), key=range(60)).to_parquet(
+        tmp_path / "t.parquet", row_group_size=25
+    )
+    data = read(tmp_path / "t.parquet", "y", ids="key")
+    at_once, in_turns = load(data), load(data.with_room(0), block_bytes=900)
+    assert len(in_turns.blocks) > 6
+    pd.testing.assert_frame_equal(in_turns.X, at_once.X)
+    assert_array_equal(in_turns.y, table.y)
+    assert_array_equal(in_turns.ids.key, range(60))
+
+
+def test_blocks_allow_for_long_text_that_a_dictionary_hides(tmp_path, load):
+    table = pd.DataFrame({"note": ["x" * 2000, "y" * 2000] * 1000, "y": 1})
+    table.to_parquet(tmp_path / "t.parquet")
+    blocks = load(read(tmp_path / "t.parquet", "y"), block_bytes=100_000).blocks
+    assert max(block.X.note.str.len().sum() for block in blocks) <= 100_000
