@@ -1,16 +1,13 @@
 """`reduce-svm export`"""
 
 from argparse import Namespace
-from pathlib import Path
 
 import reduce_svm
-from reduce_svm.cli.files import refuse_overwriting
 from reduce_svm.monitor.text import printable
 
 
 def run(arguments: Namespace) -> None:
     if arguments.output == "-":
         raise ValueError("Give -o a file's name: svm-predict cannot read a model from a pipe.")
-    refuse_overwriting(Path(arguments.output), arguments.model)
     reduce_svm.export_libsvm(reduce_svm.load(arguments.model), arguments.output)
     print(f"Wrote the LIBSVM model {printable(arguments.output)}.")

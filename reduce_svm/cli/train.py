@@ -8,11 +8,12 @@ from sklearn.base import is_classifier
 from sklearn.utils import get_tags
 
 import reduce_svm
+from reduce_svm.archive import check_writable
 from reduce_svm.cli.arguments import flags, section
 from reduce_svm.cli.columns import note_columns, require_labels
-from reduce_svm.cli.files import check_output
 from reduce_svm.cli.place import working
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.monitor.text import printable
 from reduce_svm.persistence.scaling import steps_of
 
@@ -23,8 +24,9 @@ def run(arguments: Namespace) -> None:
     estimator = _estimator(arguments.kind, parameters, tune)
     if arguments.output == "-":
         raise ValueError("A model cannot be written to standard output. Give -o a file's name.")
-    check_output(arguments)
+    check_writable(arguments.output)
     data = reduce_svm.read(arguments.data, **section(arguments, "read."))
+    refuse_overwriting(arguments.output, data.sources)  # now, rather than after the fit
     if get_tags(estimator).target_tags.required:
         require_labels(data)
     columns = note_columns(arguments, data, is_classifier(estimator))

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 from reduce_svm.arrays import Array, is_table, matrix_bytes
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.sources import graph_sources, mapped_sources, scanned_sources
 from reduce_svm.dataset.tables import as_array, as_pandas
 from reduce_svm.runtime.gpu import on_card, to_host
 
@@ -53,12 +54,15 @@ def as_dataset(X: Any, y: Any = None, weight: Any = None) -> Dataset:
         return X
     if not is_dask_collection(X):
         y, weight = (a.compute() if is_dask_collection(a) else a for a in (y, weight))
-        return _from_memory(as_pandas(X), y, weight)
+        data, sources = _from_memory(as_pandas(X), y, weight), mapped_sources(X, y, weight)
+        sources += scanned_sources(X)
+        return replace(data, sources=sources) if sources else data
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, rows and features; it has {X.ndim}.")
     from reduce_svm.dataset.dask_inputs import from_dask
 
-    return from_dask(X, y, weight)
+    data = from_dask(X, y, weight)
+    return replace(data, sources=graph_sources(data.graph) + mapped_sources(y, weight))
 
 
 def _row_bytes(X: Any) -> float:

@@ -40,6 +40,14 @@ def as_array(values: Any) -> Any:
     return np.asarray(as_pandas(values))
 
 
+def is_any_table(X: Any) -> bool:
+    """Of whatever library, and lazy or not. Reads nothing."""
+    if _is_own(X):
+        return is_table(X)
+    found = _narwhals().from_native(X, pass_through=True)
+    return hasattr(found, "columns") or is_a(X, "pyarrow.RecordBatchReader")
+
+
 def collected(X: Any) -> Any:
     """A lazy table or an Arrow stream as a table in memory, and anything else as it is."""
     table = _wrapped(X)

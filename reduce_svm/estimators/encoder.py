@@ -22,8 +22,9 @@ from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import with_columns
 from reduce_svm.dataset.passes import lazy_array
 from reduce_svm.dataset.settling import settled
+from reduce_svm.dataset.sources import Source, scanned_sources
 from reduce_svm.dataset.stacking import stacked
-from reduce_svm.dataset.tables import as_pandas
+from reduce_svm.dataset.tables import as_pandas, is_any_table
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.features import by_name, of_same_width, remember_features
 from reduce_svm.estimators.parameters import check_jobs, check_memory_limit
@@ -82,7 +83,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """As `fit`, then `transform`. Text is parsed once, for this fit and the next step's."""
-        X = self._fit(as_pandas(X), copy=True)
+        sources = scanned_sources(X)
+        X = self._fit(as_pandas(X), copy=True)  # so that a lazy table is collected once
+        self._sources: tuple[Source, ...] = (*self._sources, *sources)
         if not is_lazy(X):
             n, width = _as_table(X).n_rows or 0, len(self.get_feature_names_out())
             what = f"An array of {n:,} rows and {width:,} encoded features"
@@ -183,8 +186,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
 
 def _as_table(X: Any) -> Dataset:
-    X = as_pandas(X)
-    if not (is_lazy(X) or isinstance(X, pd.DataFrame)):
+    if not (is_lazy(X) or is_any_table(X)):
         # NumPy would turn the numbers in a list of mixed rows into text.
         X = check_array(X, dtype=object if isinstance(X, list) else None, ensure_all_finite=False)
         X = X if X.dtype.kind in "biuf" else pd.DataFrame(X)

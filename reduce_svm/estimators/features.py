@@ -20,7 +20,7 @@ from reduce_svm.dataset.tables import as_pandas
 
 def remember_features(estimator: Any, data: Dataset) -> None:
     estimator.n_features_in_ = data.n_features
-    estimator._index_base = data.index_base
+    estimator._index_base, estimator._sources = data.index_base, data.sources
     if data.feature_names is not None:
         estimator.feature_names_in_ = np.array(data.feature_names, object)
     elif hasattr(estimator, "feature_names_in_"):
@@ -29,12 +29,11 @@ def remember_features(estimator: Any, data: Dataset) -> None:
 
 def matched(estimator: Any, X: Any, y: Any = None, weight: Any = None) -> Dataset:
     """Numeric blocks in the training columns' order. Only LIBSVM text may be wider."""
-    X = as_pandas(X)
     data, width = labelled_like(estimator, as_dataset(X, y, weight)), estimator.n_features_in_
     if is_lazy(X):
         data = by_name(estimator, data)
     elif tuple(getattr(estimator, "feature_names_in_", ())) != (data.feature_names or ()):
-        validate_data(estimator, X, reset=False, skip_check_array=True)
+        validate_data(estimator, as_pandas(X), reset=False, skip_check_array=True)
     if data.n_features is None:
         return numeric(_libsvm(estimator, data).map(partial(_pad, width)))
     return numeric(of_same_width(estimator, data))

@@ -15,6 +15,7 @@ from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_real, check_whole, refuse, seed_of
 from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.sources import Source
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import check_class_weight, kernel_of
 from reduce_svm.kernels.kernel import Kernel
@@ -153,6 +154,7 @@ class ProximalSVC(LinearClassifier):
             conclude(report)
         if fresh:
             remember_features(self, data)
+        self._sources: tuple[Source, ...] = tuple({*self._sources, *data.sources})
         self._moments: Moments = moments
         self._model = LinearModel(features, weights)
         self.classes_, self.report_ = moments.labels, report

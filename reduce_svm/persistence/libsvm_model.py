@@ -9,9 +9,11 @@ import scipy.sparse as sp
 
 from reduce_svm.archive import FilePath, replacing
 from reduce_svm.arrays import Array
+from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.estimators.given import refuse_given
 from reduce_svm.estimators.probabilities import refuse_calibrated
 from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import steps_of
 
 _KERNEL_TYPES = {"poly": "polynomial"}
@@ -27,7 +29,7 @@ def export_libsvm(model: Any, path: FilePath) -> None:
     Raises
     ------
     ValueError
-        If the format would lose a part of the model.
+        If the format would lose a part of the model, or `path` is a file that it came from.
     """
     *earlier, svc = steps_of(model)
     if not isinstance(svc, TwoStageSVC):
@@ -46,6 +48,7 @@ def export_libsvm(model: Any, path: FilePath) -> None:
             "LIBSVM gives a tied vote to the first class, and this model does not. Train without "
             "break_ties, or use to_sklearn() in Python."
         )
+    refuse_overwriting(path, inputs_of(model))
     with replacing(path) as file:
         file.writelines(f"{line}\n".encode() for line in _lines(svc))
 

@@ -1,11 +1,14 @@
 """Model files. Every later release must read every version of the format."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import reduce_svm
 from reduce_svm.archive import FilePath, read_archive, refusing_damage, require, write_archive
+from reduce_svm.dataset.sources import Source, refuse_overwriting
 from reduce_svm.imports import is_a
+from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import best_of
 from reduce_svm.persistence.steps import pack_model, unpack_model
 
@@ -33,6 +36,8 @@ def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -
         If it is not fitted, or is a search that did not refit.
     TypeError
         If the model holds an object that the format cannot describe.
+    ValueError
+        If `path` is one of the files that the model was trained on, or lies among them.
     OSError
         If the file cannot be written. An earlier file is left as it was.
     """
@@ -44,6 +49,7 @@ def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -
     else:
         steps = {"pipeline": False, "scalers": [], "model": [None, pack_model(model)]}
     tree = {"written_by": reduce_svm.__version__, **steps, "columns": columns or {}}
+    refuse_overwriting(path, [source for source in inputs_of(model) if not source.is_model])
     write_archive(path, _KIND, _VERSION, tree)
 
 
@@ -68,4 +74,6 @@ def read_model_file(path: FilePath) -> ModelFile:
         else:
             model = unpack_model(tree["model"][1])
         require(isinstance(tree["columns"], dict), "its notes on columns are no table")
+        last = model[-1] if tree["pipeline"] else model
+        last._sources = (Source(Path(path).absolute(), is_model=True),)
         return ModelFile(model, tree["columns"], version, str(tree["written_by"]))

@@ -17,10 +17,12 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import is_lazy
 from reduce_svm.dataset.passes import stream
+from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.probabilities import Calibrated
 from reduce_svm.events import start_stage
+from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import model_input
 from reduce_svm.persistence.tables import write_csv, writer_for
 
@@ -35,7 +37,7 @@ def write_predictions(
 
     The columns are `row`, the source row number from 0, or else the `ids` given to `read`; then
     `prediction`; then, for a calibrated model, `probability_A` for each class A. The file appears
-    only once it is complete.
+    only once it is complete, and never in place of a file that the data or the model came from.
 
     Parameters
     ----------
@@ -46,13 +48,14 @@ def write_predictions(
     decision : bool, default=False
         Add the columns of `decision_function`.
     """
+    last, blocks = model_input(model, data)
+    refuse_overwriting(path, [*blocks.sources, *inputs_of(model)])
     with ExitStack() as stack:
         if isinstance(path, str | os.PathLike):
             write, file = writer_for(Path(path)), stack.enter_context(replacing(path))
         else:
             write, file = write_csv, path
         finished = start_stage("predict")
-        last, blocks = model_input(model, data)
         names = last.decision_names() if decision else []
         decide = last.block_decider() if decision else None
         score = partial(_score, last.block_predictor(), decide, names)

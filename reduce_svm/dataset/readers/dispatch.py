@@ -13,6 +13,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Column, Columns, Request, as_columns
 from reduce_svm.dataset.readers.files import File, Paths, as_entries, find_files
 from reduce_svm.dataset.readers.text import NUMBER, Text
+from reduce_svm.dataset.sources import named_sources
 
 _SUFFIXES = {
     "parquet": (".parquet", ".parq", ".pq"),
@@ -130,30 +131,29 @@ def read(
     if format == "zarr":
         from reduce_svm.dataset.readers.zarr_arrays import read_zarr
 
-        return read_zarr(entries, request, storage_options or {})
-    if format == "libsvm":
+        data = read_zarr(entries, request, storage_options or {})
+    elif format == "libsvm":
         from reduce_svm.dataset.readers.libsvm import read_libsvm
 
-        return read_libsvm(files, zero_based, encoding)
-    if format == "npy":
+        data = read_libsvm(files, zero_based, encoding)
+    elif format == "npy":
         from reduce_svm.dataset.readers.npy import read_npy
 
-        return read_npy(files, request)
-    if format == "parquet":
+        data = read_npy(files, request)
+    elif format == "parquet":
         from reduce_svm.dataset.readers.parquet import read_parquet
 
-        return _trimmed(read_parquet(files, request), trim_labels)
-    from reduce_svm.dataset.readers.csv_files import read_csv
-    from reduce_svm.dataset.readers.csv_head import CsvOptions
+        data = read_parquet(files, request)
+    else:
+        from reduce_svm.dataset.readers.csv_files import read_csv
+        from reduce_svm.dataset.readers.csv_head import CsvOptions
 
-    delimiter = delimiter or ("\t" if format == "tsv" else None)
-    missing = tuple(map(str, as_columns(missing_labels) or ()))
-    options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline, missing)
-    return _trimmed(read_csv(files, request, options, as_columns(as_text) or ()), trim_labels)
-
-
-def _trimmed(data: Dataset, characters: str | None) -> Dataset:
-    return data.map(partial(_trim_labels, characters)) if characters else data
+        delimiter = delimiter or ("\t" if format == "tsv" else None)
+        missing = tuple(map(str, as_columns(missing_labels) or ()))
+        options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline, missing)
+        data = read_csv(files, request, options, as_columns(as_text) or ())
+    data = replace(data, sources=data.sources + named_sources(entries))
+    return data.map(partial(_trim_labels, trim_labels)) if trim_labels else data
 
 
 def _trim_labels(characters: str, block: Block) -> Block:

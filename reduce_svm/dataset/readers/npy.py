@@ -13,7 +13,8 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.readers.columns import Request, numbered
-from reduce_svm.dataset.readers.files import File, Paths, find_files
+from reduce_svm.dataset.readers.files import File, Paths, as_entries, find_files
+from reduce_svm.dataset.sources import named_sources
 
 PIECE_BYTES = 64 << 20
 _NUMERIC_KINDS = "biuf"
@@ -160,7 +161,9 @@ def read_arrays(
     if not pieces:
         raise ValueError(f"{matrices[0].file} is empty: it has no rows.")
     lengths = tuple(piece.stop - piece.start for piece in pieces)
-    return Dataset(tuple(pieces), lengths, len(roles.features), labelled=labelled)
+    beside = filter(_is_path, (request.target, request.weight))
+    sources = named_sources(entry for paths in beside for entry in as_entries(paths))
+    return Dataset(tuple(pieces), lengths, len(roles.features), labelled=labelled, sources=sources)
 
 
 def _is_path(source: Any) -> bool:
