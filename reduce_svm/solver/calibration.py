@@ -18,6 +18,7 @@ from reduce_svm.runtime.jit import hot
 from reduce_svm.solver.model import PairwiseModel
 
 _LIKELIEST_SLOPE = 3.0  # log-odds for each standard deviation of the decision values
+_SAFE_EXPONENT = 300
 _MOST_STEPS, _TOL = 100, 1e-10
 
 
@@ -68,7 +69,14 @@ def _add_odds(
     for a in range(first, stop):
         for b in range(a + 1, len(top)):
             for i in range(sums.shape[1]):
-                log_odds, row = (sums[pair, i] + bias[pair]) * slope[pair] + offset[pair], start + i
+                log_odds, row = (
+                    (sums[pair, i] + bias[pair]) * slope[pair] + offset[pair],
+                    np.uintp(start + i),
+                )
+                if abs(log_odds) < _SAFE_EXPONENT and top[a, row] == top[b, row] == 0:
+                    odds = math.exp(log_odds)
+                    total[a, row], total[b, row] = total[a, row] + 1 / odds, total[b, row] + odds
+                    continue
                 for code, against in ((a, -log_odds), (b, log_odds)):
                     share = math.exp(-abs(against - top[code, row]))
                     if against > top[code, row]:

@@ -9,8 +9,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reduce_svm.arrays import Array, Matrix
-from reduce_svm.runtime.jit import hot
+from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.simd import accumulate, aligned_empty, item, lanes, lanes_of, load
 from reduce_svm.runtime.threads import check_stop, thread_map
 
 # Takes some rows, some classes, the pairs in which those come first, and the weighted sums of
@@ -25,36 +26,50 @@ def scan_pairs(
     kernel_values: Callable[[Matrix], Array], coef: Array, codes: Array, X: Matrix, use: Use
 ) -> None:
     """`coef` and `codes` are the support vectors', as in `PairwiseModel`."""
-    n, k, coef = X.shape[0], coef.shape[1] + 1, np.ascontiguousarray(coef)
-    members = np.argsort(codes, kind="stable")
-    edges = np.searchsorted(codes[members], np.arange(k + 1))
+    n, k, coef = X.shape[0], coef.shape[1] + 1, read_only(coef)
+    codes, width = read_only(codes.astype(np.intp, copy=False)), lanes_of(np.float64)
     first_pairs = np.append(0, np.cumsum(np.arange(k - 1, 0, -1)))
     step = max(1, _HELD_VALUES // (_ROWS * k))
 
     def scan_rows(start: int) -> None:
         rows = slice(start, min(start + _ROWS, n))
-        table = np.ascontiguousarray(kernel_values(X[rows]))
+        values = kernel_values(X[rows])
+        table = aligned_empty(len(values) * -(-values.shape[1] // width) * width, np.float64)
+        table = table.reshape(len(values), -1)
+        table[:, : values.shape[1]], table[:, values.shape[1] :] = values, 0
+        held = aligned_empty(step * k * table.shape[1], np.float64).reshape(step * k, -1)
         for first in range(0, k - 1, step):
             check_stop()
             stop = min(first + step, k - 1)
-            sums = np.zeros((first_pairs[stop] - first_pairs[first], table.shape[1]))
-            _add_sums(table, coef, members, edges, first_pairs[first:stop], first, sums)
-            use(rows, range(first, stop), slice(first_pairs[first], first_pairs[stop]), sums)
+            sums = held[: first_pairs[stop] - first_pairs[first]]
+            sums[:] = 0
+            _add_sums(table, coef, codes, first_pairs[first:stop], first, sums)
+            pairs = slice(first_pairs[first], first_pairs[stop])
+            use(rows, range(first, stop), pairs, np.ascontiguousarray(sums[:, : values.shape[1]]))
 
     thread_map(scan_rows, range(0, n, _ROWS))
 
 
 @hot
 def _add_sums(
-    table: Array, coef: Array, members: Array, edges: Array, pairs: Array, first: int, sums: Array
+    table: Array, coef: Array, codes: Array, pairs: Array, first: int, sums: Array
 ) -> None:
     """The pairs of class `first + i` with later classes are numbered from `pairs[i]`."""
-    for b in range(first + 1, len(edges) - 1):  # outermost, so that its coefficients are read once
-        for a in range(first, min(first + len(pairs), b)):
-            total = sums[pairs[a - first] - pairs[0] + b - a - 1]
-            for own, column in ((a, b - 1), (b, a)):
-                for place in range(edges[own], edges[own + 1]):
-                    weight, values = coef[members[place], column], table[members[place]]
-                    if weight != 0:
-                        for i in range(len(total)):
-                            total[i] += weight * values[i]
+    stop, rivals = first + len(pairs), coef.shape[1]
+    for s in range(len(codes)):
+        own = item(codes, s)
+        for a in range(first, min(stop, own)):
+            pair = item(pairs, a - first) - pairs[0] + own - a - 1
+            _add_term(sums, pair, table, s, item(coef, s * rivals + a))
+        if first <= own < stop:
+            for column in range(own, rivals):
+                pair = item(pairs, own - first) - pairs[0] + column - own
+                _add_term(sums, pair, table, s, item(coef, s * rivals + column))
+
+
+@inline
+def _add_term(sums: Array, pair: int, table: Array, s: int, weight: float) -> None:
+    if weight != 0:
+        n = table.shape[1]
+        for at in range(0, n, lanes(table)):
+            accumulate(sums, pair * n + at, load(table, s * n + at), weight)
