@@ -258,7 +258,12 @@ def _block_rows(blocks: Iterator[Block]) -> list[int]:
 
 
 def _chunk(
-    function: Callable[[Block], Array], empty: Array, threads: int, reading: _Reading, piece: Piece
+    function: Callable[[Block], Array],
+    empty: Array,
+    threads: int,
+    reading: _Reading,
+    piece: Piece,
+    _lease: object,  # so that a copy of text lasts as long as the graph
 ) -> Array:
     with allow(threads):
         return np.concatenate([empty, *map(function, reading.blocks(piece))])
@@ -285,6 +290,7 @@ def lazy_array(
     threads = max(1, local_threads(n_jobs) // len(data.pieces))
     for i, reading in enumerate(_readings(data, block_bytes)):
         key = (group, i, *[0] * (empty.ndim - 1))
-        graph[key] = Task(key, _chunk, TaskRef(shared), empty, threads, reading, data.pieces[i])
+        part = (reading, data.pieces[i], data.lease)
+        graph[key] = Task(key, _chunk, TaskRef(shared), empty, threads, *part)
     rows = (data.n_kept is None and data.lengths) or (np.nan,) * len(data.pieces)
     return da.Array(graph, group, (rows, *((size,) for size in empty.shape[1:])), meta=empty)

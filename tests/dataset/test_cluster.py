@@ -20,7 +20,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import open_engine
-from reduce_svm.dataset.passes import added, fold, stream
+from reduce_svm.dataset.passes import added, fold, lazy_array, stream
 from reduce_svm.dataset.settling import settled
 from reduce_svm.runtime.threads import allowed_threads, resolve_jobs
 from reduce_svm.training.job import open_job
@@ -126,6 +126,14 @@ def test_a_copy_made_on_other_machines_is_parsed_once_more(tmp_path):
             assert fold(engine, data, "total", lambda b: b.X.sum(), added) == 3 * sum(range(100))
     assert len((tmp_path / "log").read_text().split()) == 2
     assert not list((tmp_path / "other").iterdir())
+
+
+def test_a_lazy_result_keeps_its_copy_of_text(tmp_path):
+    data = settled(Dataset((Tallied(tmp_path / "log"),), None, 1, text=True))
+    total = lazy_array(data, "first", lambda block: block.X[:, 0], np.empty(0), 1000, 1).sum()
+    del data
+    assert total.compute(scheduler="sync") == 3 * sum(range(100))
+    assert len((tmp_path / "log").read_text().split()) == 1
 
 
 def test_a_stream_keeps_every_row_as_the_threads_change(tmp_path):
