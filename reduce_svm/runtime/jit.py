@@ -1,9 +1,12 @@
 """The one way this package compiles a function."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+
+from reduce_svm.runtime.compile_cache import cache_on_disk
 
 # Without "nnan" and "ninf", so that infinities and NaN keep their meaning.
 _FAST_MATH = {"contract", "nsz"}
@@ -11,10 +14,10 @@ _FAST_MATH = {"contract", "nsz"}
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     options = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, **options}
-    try:
-        return numba.njit(function, cache=True, no_cfunc_wrapper=True, **options)
-    except RuntimeError:  # no folder is writable, so every process compiles for itself
-        return numba.njit(function, no_cfunc_wrapper=True, **options)
+    compiled = numba.njit(function, no_cfunc_wrapper=True, **options)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
+        cache_on_disk(compiled)
+    return compiled
 
 
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:

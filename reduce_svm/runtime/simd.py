@@ -3,8 +3,6 @@
 A `Vector` fills several machine registers, so each operation on one is several independent
 instructions, which hides their latency. LLVM lowers them for whatever processor is present.
 Arithmetic mixes vectors with scalars, and a scalar takes the vector's precision.
-
-Numba's disk cache does not notice edits to this file: after one, delete the `__pycache__` folders.
 """
 
 import ctypes
