@@ -22,6 +22,7 @@ from numpy.lib import format as npy
 
 from reduce_svm.arrays import Array
 from reduce_svm.scratch import Scratch, scratch_name
+from reduce_svm.urls import local_path
 
 FilePath: TypeAlias = str | os.PathLike[str]
 
@@ -43,7 +44,7 @@ def write_archive(
 
 def read_archive(path: FilePath, kind: str, newest_version: int) -> tuple[int, Any]:
     """The version and the tree. Takes memory in proportion to the file, and runs nothing in it."""
-    with Path(path).open("rb") as file:
+    with local_path(path).open("rb") as file:
         with refusing_damage(path, kind):
             reader = _Reader(file)
             manifest = json.load(reader.open(_MANIFEST)[0])
@@ -102,7 +103,7 @@ class _Draft(io.FileIO):
     """In a hidden folder beside `path`. Its own errors, and no others, are reported as `path`'s."""
 
     def __init__(self, path: FilePath, private: bool = False) -> None:
-        self._path, self._target = os.fspath(path), Path(os.path.realpath(path))
+        self._path, self._target = os.fspath(path), Path(os.path.realpath(local_path(path)))
         with self._naming_errors():
             # Renaming would destroy a device or a pipe, and would override a write protection.
             if self._target.exists() and not self._target.is_file():

@@ -12,6 +12,7 @@ LAYERS = [
     "arrays",
     "checks",
     "events",
+    "urls",
     "scratch",
     "archive",
     "stored",

@@ -14,6 +14,7 @@ from reduce_svm.dataset.readers.labels import GAPS
 from reduce_svm.estimators.scoring import MARKS
 from reduce_svm.persistence.model_file import ModelFile
 from reduce_svm.persistence.scaling import steps_of
+from reduce_svm.urls import is_url
 
 ROLES = ("target", "weight", "columns", "drop", "ids")
 _HEAD_BYTES = 256 << 10
@@ -23,7 +24,7 @@ _MOST_CHANCE = 1e-6
 def is_file(column: Any) -> bool:
     """Beside .npy or Zarr features, the labels and weights may be files of their own."""
     return isinstance(column, str) and (
-        column.lower().endswith(".npy") or ".zarr" in column.lower()
+        column.lower().endswith(".npy") or ".zarr" in column.lower() or is_url(column)
     )
 
 

@@ -16,6 +16,7 @@ from fsspec.utils import glob_translate
 
 from reduce_svm.archive import FilePath
 from reduce_svm.imports import is_a
+from reduce_svm.urls import local_path
 
 _POLARS_SCAN = re.compile(r"SCAN \[(.+?)(, \.\.\. \d+ other sources)?\]$", re.MULTILINE)
 _LONGEST_LIST = 10_000  # in a Dask task; a longer one is data, and names no files
@@ -50,7 +51,7 @@ def refuse_overwriting(output: FilePath | IO[bytes], sources: Iterable[Source]) 
         name = output if isinstance(output, str | os.PathLike) else "The output"
         raise ValueError(f"{name} is one of the inputs. Choose another name for the output.")
     if isinstance(output, str | os.PathLike):
-        path = Path(output)
+        path = local_path(output)
         places = {Path(os.path.realpath(path)), Path(os.path.realpath(path.parent), path.name)}
         for source in sources:
             if source.root.is_dir() and any(map(source.covers, places)):

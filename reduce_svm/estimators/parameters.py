@@ -24,6 +24,7 @@ from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.training.settings import KernelChoice, Settings
 from reduce_svm.training.tasks import Task
+from reduce_svm.urls import local_path
 
 
 def check_gamma(value: Any) -> float | str:
@@ -45,6 +46,7 @@ def check_memory_limit(value: Any) -> int | None:
 def _path(name: str, value: Any) -> str:
     if not isinstance(value, str | os.PathLike):
         raise refuse(name, value, "a path")
+    local_path(value)
     return os.fspath(value)
 
 

@@ -14,6 +14,7 @@ from reduce_svm.dataset.readers.columns import Column, Columns, Request, as_colu
 from reduce_svm.dataset.readers.files import File, Paths, as_entries, find_files
 from reduce_svm.dataset.readers.text import NUMBER, Text
 from reduce_svm.dataset.sources import named_sources
+from reduce_svm.urls import public
 
 _SUFFIXES = {
     "parquet": (".parquet", ".parq", ".pq"),
@@ -42,7 +43,7 @@ _OPTIONS = {
     "zarr": _CHOICES,
 }
 _ANY_FORMAT = {"path", "format", "storage_options"}
-_ZARR_PATH = re.compile(r"\.zarr(/|$)", re.IGNORECASE)
+_ZARR_PATH = re.compile(r"\.zarr(/|::|$)", re.IGNORECASE)
 _LIBSVM_START = re.compile(rf"({NUMBER})\s+(qid|\d+):({NUMBER})(\s|$)", re.IGNORECASE)
 
 
@@ -113,16 +114,15 @@ def read(
     """
     given = {name for name, value in locals().items() if value is not None} - _ANY_FORMAT
     entries = as_entries(path)
-    format = format or ("zarr" if _ZARR_PATH.search(entries[0]) else None)
+    format = format or ("zarr" if _ZARR_PATH.search(public(entries[0])) else None)
     files = [] if format == "zarr" else find_files(entries, storage_options)
     format = format or _common_format(files, encoding)
     if format not in _OPTIONS:
         raise ValueError(f"format must be one of {', '.join(_OPTIONS)}, not {format!r}.")
     if unused := given - _OPTIONS[format]:
         names = ", ".join(f"{name}=" for name in sorted(unused))
-        raise ValueError(
-            f"{(files or entries)[0]} is read as {format}, which does not take {names}."
-        )
+        first = files[0] if files else public(entries[0])
+        raise ValueError(f"{first} is read as {format}, which does not take {names}.")
     if format in ("parquet", "npy") and (packed := [file for file in files if file.compression]):
         raise ValueError(f"{packed[0]}: only text can be read compressed. Unpack it first.")
     request = Request(target, weight, as_columns(columns), as_columns(drop), as_columns(ids))

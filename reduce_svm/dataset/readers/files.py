@@ -6,51 +6,70 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from glob import escape
+from dataclasses import dataclass, field, replace
+from glob import escape, has_magic
 from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import IO, Any, TypeAlias
 from urllib.parse import unquote
 
 from fsspec.compression import compr
-from fsspec.core import url_to_fs
-from fsspec.implementations.local import LocalFileSystem
+
+from reduce_svm.dataset.readers.locations import Location
+from reduce_svm.urls import is_http, public
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 # What the file systems call a file's version.
-_STAMP_KEYS = ("mtime", "ETag", "LastModified", "last_modified", "Last-Modified", "created")
+_STAMP_KEYS = (
+    *("mtime", "ETag", "LastModified", "last_modified", "Last-Modified", "created"),
+    *("modify", "modificationTime", "CRC"),
+)
 
 
 @dataclass(frozen=True)
 class File:
-    """A file as `read` found it. `partition` holds the name=value folders above it."""
+    """A file as `read` found it. `path` is for showing, and `name` is its file system's own.
+
+    `partition` holds the name=value folders above it. `packed` means compressed in an archive.
+    """
 
     path: str
-    size: int
-    stamp: str
+    location: Location
+    name: str = field(repr=False)  # it may hold a signature
+    size: int = 0
+    stamp: str = ""
     partition: tuple[tuple[str, str], ...] = ()
-    # They may hold credentials, so they are never shown.
-    storage_options: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    packed: bool = False
 
     def __str__(self) -> str:
         return self.path
 
     @property
     def compression(self) -> str | None:
-        return _COMPRESSIONS.get(PurePosixPath(self.path.lower()).suffix)
+        return _COMPRESSIONS.get(self._base.suffix)
 
     @property
     def suffix(self) -> str:
-        name = PurePosixPath(self.path.lower())
-        return (name.with_suffix("") if self.compression else name).suffix
+        return (self._base.with_suffix("") if self.compression else self._base).suffix
+
+    @property
+    def storage_options(self) -> Mapping[str, Any]:
+        return self.location.options
+
+    @property
+    def _base(self) -> PurePosixPath:
+        return PurePosixPath(self.location.bare(self.name).lower())
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The decompressed bytes, provided that the file stays as it was found."""
-        system, path = url_to_fs(self.path, **self.storage_options)
+        with self.location.discreet(), self._open(self.location.system()[0], self.name) as stream:
+            yield stream
+
+    @contextmanager
+    def _open(self, system: Any, path: str) -> Iterator[IO[bytes]]:
         self._check_unchanged(system, path)
         with system.open(path, "rb") as raw:
             try:
@@ -70,8 +89,8 @@ class File:
         system.invalidate_cache(path)
         try:
             version = _version(system.info(path))
-        except FileNotFoundError:
-            raise FileNotFoundError(f"{self} is gone, or this machine cannot see it.") from None
+        except FileNotFoundError as error:
+            raise FileNotFoundError(f"{self} is gone, or this machine cannot see it.") from error
         if version != (self.size, self.stamp):
             raise OSError(f"{self} has changed since it was opened. Call read() again.")
 
@@ -85,42 +104,61 @@ def as_entries(paths: Paths) -> list[str]:
 
 def find_files(paths: Paths, storage_options: Mapping[str, Any] | None = None) -> list[File]:
     """The files that `paths` name: in the order given, and each folder or glob in natural order."""
-    options = storage_options or {}
-    matches = [_match(entry, options) for entry in as_entries(paths)]
+    matches = [_match(entry, storage_options or {}) for entry in as_entries(paths)]
     # Only folders below the one that all searches share are partitions.
-    levels = zip(*(root for _, root, _ in matches), strict=False)
+    levels = zip(*(root for root, _ in matches), strict=False)
     depth = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
-    files = []
-    for system, _, names in matches:
-        for name in names:
-            path = name if isinstance(system, LocalFileSystem) else system.unstrip_protocol(name)
-            folders = (folder.partition("=") for folder in name.split("/")[depth:-1])
-            partition = tuple((unquote(key), unquote(value)) for key, eq, value in folders if eq)
-            files.append(File(path, *_version(system.info(name)), partition, options))
+    files = [_partitioned(file, depth) for _, found in matches for file in found]
     if empty := [file for file in files if file.size == 0]:
         raise ValueError(f"{empty[0]} is empty.")
     return files
 
 
-def _match(entry: str, options: Mapping[str, Any]) -> tuple[Any, list[str], list[str]]:
-    """The file system, the parts of the folder where the search starts, and the files found."""
-    system, path = url_to_fs(entry, **options)  # makes a local path absolute
-    parts = path.split("/")
-    if system.isfile(path):
-        return system, parts[:-1], [path]
+def _partitioned(file: File, depth: int) -> File:
+    folders = (name.partition("=") for name in file.location.bare(file.name).split("/")[depth:-1])
+    return replace(file, partition=tuple((unquote(k), unquote(v)) for k, eq, v in folders if eq))
+
+
+def _match(entry: str, options: Mapping[str, Any]) -> tuple[list[str], list[File]]:
+    """The parts of the folder where the search starts, and the files found."""
+    location = Location.of(entry, options)
+    with location.discreet():
+        system, path = location.system()
+        # A link with a query is one file, and asking for it tells why the server refuses.
+        if (is_http(path) and "?" in path) or system.isfile(path):
+            root, names = location.bare(path).split("/")[:-1], [path]
+        else:
+            root, names = _search(system, path) if entry else ([], [])
+        if not names:
+            looked_for = location.bare(path)
+            raise FileNotFoundError(f"No file matches {public(entry)!r} (looked for {looked_for}).")
+        return root, [_found(location, system, path, name) for name in names]
+
+
+def _search(system: Any, path: str) -> tuple[list[str], list[str]]:
+    parts = path.split("/") if path else []
     # The longest folder that exists is taken literally, whatever brackets its name has.
-    depth = next((n for n in range(len(parts), 1, -1) if system.isdir("/".join(parts[:n]))), 1)
-    root, pattern = parts[:depth], "/".join(parts[depth:])
-    found = system.glob(f"{escape('/'.join(root))}/{pattern}") if pattern else [path]
+    least = 0 if not parts or has_magic(parts[0]) else 1  # an archive's paths have no common start
+    folders = (n for n in range(len(parts), 1, -1) if system.isdir("/".join(parts[:n])))
+    depth = next(folders, least)
+    root, pattern = parts[:depth], parts[depth:]
+    wanted = "/".join([*map(escape, root), *pattern])
+    found = system.glob(wanted, detail=True) if any(pattern) else {path: {"type": "directory"}}
     names = {
         name
-        for hit in found
-        for name in system.find(hit)
+        for hit, info in found.items()
+        for name in ([hit] if info["type"] == "file" else system.find(hit))  # FTP lists no file
         if not any(map(_is_hidden, name.split("/")[depth:]))
     }
-    if not names or not entry:
-        raise FileNotFoundError(f"No file matches {entry!r} (looked for {path}).")
-    return system, root, sorted(names, key=_natural_key)
+    return root, sorted(names, key=_natural_key)
+
+
+def _found(location: Location, system: Any, path: str, name: str) -> File:
+    shown, info = location.shown(system, path, name), system.info(name)
+    if info["size"] is None:
+        raise OSError(f"The server does not tell the size of {shown}. Download it first.")
+    packed = bool(info.get("compress_type")) or "tar" in system.protocol
+    return File(shown, location, name, *_version(info), packed=packed)
 
 
 def _is_hidden(name: str) -> bool:

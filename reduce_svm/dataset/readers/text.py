@@ -73,7 +73,7 @@ class Text:
 
     def spans(self, start: int, *, split: bool = True) -> list[tuple[int, int]]:
         """Byte ranges from `start` on, a task each. Each owns the lines that start inside it."""
-        seekable = not (self.file.compression or self.encoding)
+        seekable = not (self.file.compression or self.file.packed or self.encoding)
         cuts = range(start + PIECE_BYTES, self.file.size, PIECE_BYTES) if split and seekable else ()
         return list(pairwise([start, *cuts, _END]))
 
