@@ -54,9 +54,12 @@ def _with_training_roles(
     saved: ModelFile, data: Dataset, paths: Sequence[str], given: dict[str, Any], labelled: bool
 ) -> dict[str, Any]:
     """By name if both sides have names; else by number."""
-    noted, names = saved.columns, getattr(steps_of(saved.model)[0], "feature_names_in_", None)
+    noted, first = saved.columns, steps_of(saved.model)[0]
+    names = getattr(first, "feature_names_in_", None)
     roles: dict[str, Any] = {}
     if names is not None and data.feature_names is not None:
+        if hasattr(first, "codes_"):
+            names = names[first.used_columns()]
         if set(names) <= set(data.feature_names):  # else matching says which are missing
             roles["columns"] = list(names)
         if noted.get("target") in data.feature_names:
