@@ -123,7 +123,7 @@ def _solve(
         single, steps = gram.in_float32, _steps(gram, step)
         polishing = single and attempt > 0 and tol < 2 * FLOAT32_TOL
         effort = _rounding_and_patience(gram, variables, tol, attempt)
-        descent = Descent(steps, *effort, limits, may_drop=checked)
+        descent = Descent(steps, *effort, limits, may_drop=checked and single)
         if polishing:
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
@@ -136,8 +136,9 @@ def _solve(
             status = "converged" if gap <= accepted else "paused"
             break
         room = accepted - gap if checked else 0
-        error = FLOAT32_ERROR * gram.ceiling * steps.survey(variables).norm
-        if not error < room / 2:
+        # What float64 leaves, the check finds in extended precision. A recheck would undo that.
+        error = FLOAT32_ERROR * gram.ceiling * steps.survey(variables).norm if single else 0.0
+        if not checked or (single and not error < room / 2):
             rows = np.flatnonzero(_borderline(steps, variables) & unchecked)
             error = _recheck(gram, variables, target, rows, room)
         rounding = max(rounding, error if single else math.inf)

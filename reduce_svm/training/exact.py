@@ -19,7 +19,8 @@ _SMALL_PAIR = 90_000  # rows; half as many on the few features where a grid make
 _GROWTH = 4
 _ROOM = 1.25  # pool rows for each support vector, below which rounds would make little progress
 # Failed checks that bring no new violator, after which the solver keeps to float64, and gives up.
-_SETBACKS_IN_FLOAT32, _MOST_SETBACKS = 2, 4
+_SETBACKS_IN_FLOAT32, _MOST_SETBACKS = 2, 6
+_NEAR_STALL = 100  # times tol
 
 
 def pool_capacity(run: Run, source: Source) -> int:
@@ -105,7 +106,7 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
     """Solve the pool as the stage `name`, then check and refit until the proof holds."""
     problem, capacity, setbacks = source.problem, pool_capacity(run, source), 0
     for round_ in count(1):
-        manner = replace(problem, checked=not setbacks, precise=setbacks >= _SETBACKS_IN_FLOAT32)
+        manner = replace(problem, checked=True, precise=setbacks >= _SETBACKS_IN_FLOAT32)
         steps = pool.pairs["steps"].sum()
         pool = run.solve(name, manner, pool, problem.tol, run.checkpoint.save_pool)
         model, idle = pool.model(problem), round_ > 1 and pool.pairs["steps"].sum() == steps
@@ -119,13 +120,22 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
             evidence, found, margins = check(source, pool, claim, max(1, capacity - pool.n_support))
             counts.rows_out = len(found.block)
         gaps, pool = claim.gaps(evidence, source.n_rows), pool.with_margins(margins)
-        setbacks += idle or not (found.rank < 1 - problem.tol / 4).any()
-        if gaps.max() <= problem.tol or setbacks == _MOST_SETBACKS or pool.pairs["stalled"].any():
+        setbacks += max(
+            _stalls(pool, problem.tol), idle, bool(found.rank.min(initial=1) > 1 - problem.tol / 4)
+        )
+        if gaps.max() <= problem.tol or setbacks >= _MOST_SETBACKS:
             break
         pool = pool.trimmed(capacity - len(found.block)).with_rows(found.block, found.member)
         name, pool = f"refit {round_}", pool.with_pending(gaps > problem.tol)
     outcome = verdict(model, float(gaps.max()), problem.tol)
     return replace(outcome, pool=pool if outcome.exact else None)
+
+
+def _stalls(pool: Pool, tol: float) -> int:
+    """As setbacks. The check's more precise residuals may end a stall, if it is near the solution."""
+    stalled = pool.pairs[pool.pairs["stalled"]]
+    near = (stalled["top"] - stalled["bottom"] < _NEAR_STALL * tol).all()
+    return 0 if not len(stalled) else _SETBACKS_IN_FLOAT32 if near else _MOST_SETBACKS
 
 
 def suits_one_stage(run: Run, source: Source) -> bool:
