@@ -27,7 +27,7 @@ from reduce_svm.stored import Stored
 from reduce_svm.training.settings import Settings
 from reduce_svm.training.tasks import Classification
 
-Solved = tuple[Pool, float]
+Solved = tuple[Callable[[], Pool], float]
 
 
 def _calibrates(svc: "TwoStageSVC") -> bool:
@@ -168,7 +168,7 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
             trained = self._train(data, given.settings(settings))
             trained = replace(trained, model=given.published(trained.model), data=given.source)
         else:
-            warm = last and last[0].for_larger_C(last[1], settings.C)
+            warm = last and last[0]().for_larger_C(last[1], settings.C)
             trained = self._train(self._labelled(X, y, sample_weight), settings, warm)
         self.classes_, self.class_weight_ = trained.classes.labels, trained.classes.weight
         self._calibration = trained.calibration

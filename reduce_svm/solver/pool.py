@@ -95,6 +95,10 @@ class Pool:
     def n_support(self) -> int:
         return int(self.alpha.any(axis=1).sum())
 
+    def holds_all(self, n_rows: int) -> bool:
+        """Whether each of the source's `n_rows` rows is here, in all its pairs."""
+        return len(self) == n_rows and bool(self.member.all() and self.block.rows.min() >= 0)
+
     def take(self, index: Array) -> Self:
         arrays = {name: getattr(self, name).take(index, axis=0) for name in _ROW_ARRAYS}
         return replace(self, block=self.block.take(index), **arrays)
@@ -127,8 +131,10 @@ class Pool:
         return self.with_pending(pairs["pending"] | (pairs["top"] - pairs["bottom"] > tol))
 
     def with_margins(self, parts: list[tuple[Array, Array]]) -> Self:
-        """With residuals from the y f(x) of its own model, given as (positions, values)."""
-        rows, margins = map(np.concatenate, zip(*parts, strict=True))
+        """With residuals from the y f(x) of its own model, given as (keys, values)."""
+        keys, margins = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(self.block.keys, kind="stable")
+        rows = order[np.searchsorted(self.block.keys[order], keys)]
         pairs, signs = (table[self.block.y[rows]] for table in pair_table(self.n_classes))
         residual = np.full_like(self.residual, np.nan)
         residual[rows] = self.pairs["bias"][pairs] + signs * (1 - margins)

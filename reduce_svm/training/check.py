@@ -21,7 +21,7 @@ SLACK = 0.2  # rows this close to the margin come along, since the next solve ma
 
 
 class Checked(NamedTuple):
-    """`found` rows are outside the pool. `pooled` lists positions in it, and their y f(x)."""
+    """`found` rows are outside the pool. `pooled` lists the keys of its rows, and their y f(x)."""
 
     evidence: Evidence
     found: Found
@@ -30,10 +30,9 @@ class Checked(NamedTuple):
 
 @dataclass(frozen=True)
 class _Finder:
-    """`keys` are the pool's, sorted, with their positions there and their pairs."""
+    """`keys` are the pool's, sorted, with their pairs. None stands for all rows in all pairs."""
 
-    keys: Array
-    positions: Array
+    keys: Array | None
     member: Array
     reach: float
     tol: float
@@ -41,12 +40,15 @@ class _Finder:
 
     @classmethod
     def of(cls, source: Source, pool: Pool, slack: float) -> "_Finder":
-        order, tol = np.argsort(pool.block.keys, kind="stable"), source.problem.tol
-        pooled = (pool.block.keys[order], order, pool.member[order])
+        tol, everything = source.problem.tol, pool.holds_all(source.n_rows)
+        order = slice(0) if everything else np.argsort(pool.block.keys, kind="stable")
+        pooled = (None if everything else pool.block.keys[order], pool.member[order])
         return cls(*pooled, 1 + max(slack, 2 * tol), tol, source.seed)
 
     def __call__(self, block: Block, margins: Array) -> tuple[Found, tuple[Array, Array]]:
         """Rows near a margin of a pair that lacks them, and the pooled rows' margins."""
+        if self.keys is None:
+            return Found(block.take(np.arange(0)), self.member, np.empty(0)), (block.keys, margins)
         places, pooled = block.find(self.keys)
         wanted = margins < self.reach
         wanted[places] &= ~self.member[pooled]
@@ -54,7 +56,7 @@ class _Finder:
         near, rank = block.take(rows), np.where(wanted[rows], margins[rows], np.inf).min(axis=1)
         # If violators are too many, a random choice serves better than the worst, which are noise.
         rank = np.where(rank < 1 - self.tol, random_keys(self.seed, near.rows) - 2, rank)
-        return Found(near, wanted[rows], rank), (self.positions[pooled], margins[places])
+        return Found(near, wanted[rows], rank), (self.keys[pooled], margins[places])
 
 
 def check(source: Source, pool: Pool, claim: Claim, limit: int) -> Checked:

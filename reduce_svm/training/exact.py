@@ -1,6 +1,7 @@
 """Recovery, stage 2, and the rounds of checking and refitting that make the result exact."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -111,7 +112,7 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
         pool = run.solve(name, manner, pool, problem.tol, run.checkpoint.save_pool)
         model, idle = pool.model(problem), round_ > 1 and pool.pairs["steps"].sum() == steps
         run.offer(model, "none")
-        if not holds_everything(source, pool):
+        if not pool.holds_all(source.n_rows):
             what = f"The exact SVM has at least {pool.n_support:,} support vectors, and"
             require_pool(run, source, _ROOM * pool.n_support, what, 'use finish="budget"')
 
@@ -119,16 +120,17 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
         with run.stage(f"check {round_}", source.n_rows) as counts:
             evidence, found, margins = check(source, pool, claim, max(1, capacity - pool.n_support))
             counts.rows_out = len(found.block)
-        gaps, pool = claim.gaps(evidence, source.n_rows), pool.with_margins(margins)
+        gaps = claim.gaps(evidence, source.n_rows)
         setbacks += max(
             _stalls(pool, problem.tol), idle, bool(found.rank.min(initial=1) > 1 - problem.tol / 4)
         )
         if gaps.max() <= problem.tol or setbacks >= _MOST_SETBACKS:
             break
-        pool = pool.trimmed(capacity - len(found.block)).with_rows(found.block, found.member)
-        name, pool = f"refit {round_}", pool.with_pending(gaps > problem.tol)
+        pool = pool.with_margins(margins).trimmed(capacity - len(found.block))
+        pool = pool.with_rows(found.block, found.member).with_pending(gaps > problem.tol)
+        name = f"refit {round_}"
     outcome = verdict(model, float(gaps.max()), problem.tol)
-    return replace(outcome, pool=pool if outcome.exact else None)
+    return replace(outcome, pool=partial(pool.with_margins, margins) if outcome.exact else None)
 
 
 def _stalls(pool: Pool, tol: float) -> int:
@@ -142,7 +144,3 @@ def suits_one_stage(run: Run, source: Source) -> bool:
     """Whether the pairs are so small that selecting rows would only cost time."""
     most = _SMALL_PAIR / (2 if source.sample.X.shape[1] <= GRID_FEATURES else 1)
     return source.n_rows <= min(most * source.problem.n_classes / 2, pool_capacity(run, source))
-
-
-def holds_everything(source: Source, pool: Pool) -> bool:
-    return len(pool) == source.n_rows and bool(pool.member.all() and pool.block.rows.min() >= 0)

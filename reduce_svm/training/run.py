@@ -39,7 +39,7 @@ class Outcome:
     note: str = ""
     trouble: bool = False
     held_out: dict[str, float] | None = None
-    pool: Pool | None = None  # of an exact solution
+    pool: Callable[[], Pool] | None = None  # makes that of an exact solution
 
     def report(self, job: Job, data: Dataset, tol: float) -> Report:
         return Report(

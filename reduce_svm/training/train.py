@@ -96,7 +96,7 @@ def _run_stages(run: Run, prepared: Prepared, warm: Pool | None) -> Outcome:
         counts.rows_out = size = len(selection.block)
     exact.require_pool(run, source, size, f"Stage 1 on {size:,} rows", "select fewer")
     pool = Pool.of(selection.block, problem.n_classes)
-    if finish != "budget" and exact.holds_everything(source, pool):
+    if finish != "budget" and pool.holds_all(source.n_rows):
         return exact.solve_and_prove(run, source, "stage 1", pool)
     tol = max(problem.tol, exact.LOOSE_TOL)
     pool = run.solve("stage 1", problem.on_sample(pool.block), pool, tol)
