@@ -50,7 +50,8 @@ def _with_encoder(estimator: Any, data: Dataset, options: dict[str, Any]) -> Any
     if options.pop("encode", data.table):
         from sklearn.pipeline import make_pipeline
 
-        return make_pipeline(reduce_svm.TableEncoder(**options, n_jobs=estimator.n_jobs), estimator)
+        shared = {"memory_limit": estimator.memory_limit, "n_jobs": estimator.n_jobs}
+        return make_pipeline(reduce_svm.TableEncoder(**options, **shared), estimator)
     if options:
         raise ValueError("--max-categories has no effect without --encode.")
     return estimator

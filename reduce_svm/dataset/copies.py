@@ -1,6 +1,7 @@
 """A temporary binary copy of a piece, which can be cut where its source cannot."""
 
 import pickle
+import tempfile
 import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import locket
 
@@ -93,6 +94,12 @@ def _write(path: Path, block: Block) -> None:
         pass
     except OSError as error:
         raise scratch_error(error, path) from error
+
+
+def scratch_file() -> IO[bytes]:
+    """A file without a name, which even a killed process does not leave behind."""
+    temporary_root().mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryFile(dir=temporary_root())
 
 
 def scratch_error(error: OSError, path: Path) -> OSError:

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from reduce_svm.arrays import Array, is_table, matrix_bytes
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.dataset import FEWEST_ROWS, Dataset
 from reduce_svm.dataset.sources import graph_sources, mapped_sources, scanned_sources
 from reduce_svm.dataset.tables import as_array, as_pandas
 from reduce_svm.runtime.gpu import on_card, to_host
@@ -135,7 +135,9 @@ def _from_memory(X: Any, y: Any, weight: Any) -> Dataset:
 def held(whole: Block, names: tuple[str, ...] | None = None) -> Dataset:
     """Rows in memory, cut into pieces."""
     n = len(whole)
-    count = min(math.ceil(n * _row_bytes(whole.X) / _PIECE_BYTES), n, _MOST_PIECES)
+    count = min(
+        math.ceil(n * _row_bytes(whole.X) / _PIECE_BYTES), -(-n // FEWEST_ROWS), _MOST_PIECES
+    )
     if n >= _SPLIT_ROWS:
         count += count % 2  # so that two cores end together
     edges = [n * part // count for part in range(count + 1)]

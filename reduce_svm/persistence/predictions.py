@@ -62,7 +62,7 @@ def write_predictions(
         if calibrated := last.calibrated():
             score = partial(_score_calibrated, calibrated, names)
         engine = stack.enter_context(open_engine(check_jobs(last.n_jobs), local=not is_lazy(data)))
-        tables = _tables(stream(engine, blocks, "predict", score))
+        tables = _tables(stream(engine, blocks.widened(8 * len(names)), "predict", score))
         first = next(tables, None)
         if first is None:
             raise ValueError("The data has no rows.")

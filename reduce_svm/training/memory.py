@@ -14,6 +14,7 @@ _SMALLEST_BLOCK = 256 << 10
 _LARGEST_CACHE = 1 << 30
 _BLOCK_COPIES = 10  # as read, as floats, scaled, in panels, its results and their merges
 _WAITING_SUMMARIES = 12  # for each thread
+_CHECK_BYTES = 64  # for each further coefficient of a row, in the layouts that a check keeps
 _TASK_BYTES = 12 << 20  # a task's tiles, and a reader's buffers
 # Compiled code, the libraries' buffers, and freed memory that the allocator keeps.
 _PROCESS_BYTES = 120 << 20
@@ -60,6 +61,8 @@ class MemoryPlan:
         if least:
             what += f", each of which takes {format_bytes(buffers[0])} to decode these files,"
             remedy += ", or write them in smaller chunks or row groups"
+        if not limit and slots * least <= _JOINT_SHARE * room:
+            least = 0  # the default has slack, and the solver's copies do not exist during a pass
         plan.require(slots * (_THREAD_BYTES + least), _PASS_SHARE, what, remedy)
         free = _PASS_SHARE * room / slots - _TASK_BYTES
         buffer_bytes = (
@@ -95,7 +98,7 @@ class MemoryPlan:
     @property
     def sample_pair_bytes(self) -> float:
         """A sampled row's charge for each class, so that stage 1 fills half the solver's share."""
-        per_class = self.pool_row_bytes(0, 1) - self.pool_row_bytes(0, 0)
+        per_class = self.pool_row_bytes(0, 3) - self.pool_row_bytes(0, 2)
         return per_class * _SAMPLE_SHARE / (_POOL_SHARE / 2)
 
     @property
@@ -106,7 +109,7 @@ class MemoryPlan:
     def pool_row_bytes(self, row_bytes: float, n_classes: int) -> float:
         """A row is held as found and as pooled, and by the solver scaled, in panels and shrunk."""
         held = 2 * (row_bytes + 17 * n_classes)
-        return self.copies * held + held + 4 * row_bytes + 160
+        return self.copies * held + held + 4 * row_bytes + 160 + _CHECK_BYTES * (n_classes - 2)
 
     def pool_rows(self, row_bytes: float, n_classes: int) -> int:
         return int(self.solver_bytes / self.pool_row_bytes(row_bytes, n_classes))

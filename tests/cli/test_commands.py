@@ -338,3 +338,8 @@ def test_linear(run, file):
     assert json.loads(run("info l --json").out)["report"]["duality_gap"] <= 1e-9
     run(f"train {file} {columns}--linear --loss hinge -o l")
     assert json.loads(run("info l --json").out)["parameters"]["loss"] == "hinge"
+
+
+def test_the_memory_limit_covers_the_encoder(run):
+    run("train data.csv --target label -o m --memory-limit 1GB")
+    assert [step.memory_limit for step in rs.load("m")] == ["1GB", "1GB"]

@@ -11,7 +11,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.dataset import BufferedPiece, Dataset
 from reduce_svm.dataset.readers.columns import Request, numbered
 from reduce_svm.dataset.readers.files import File, Paths, as_entries, find_files
 from reduce_svm.dataset.sources import named_sources
@@ -51,7 +51,16 @@ class FileArray:
     def width(self) -> int:
         return math.prod(self.shape[1:])
 
-    def open(self) -> AbstractContextManager[Any]:
+    @property
+    def piece_rows(self) -> int:
+        return max(PIECE_BYTES // (self.width * self.dtype.itemsize), 1)
+
+    @property
+    def buffer_bytes(self) -> tuple[int, int]:
+        """A piece's `least_bytes` and `best_bytes`."""
+        return 0, 0
+
+    def open(self, room: float) -> AbstractContextManager[Any]:
         return self.file.open()
 
     def rows(self, stream: IO[bytes], start: int, stop: int) -> Array:
@@ -69,7 +78,7 @@ class FileArray:
 
 
 @dataclass(frozen=True)
-class NpyPiece:
+class NpyPiece(BufferedPiece):
     """`target` and `weight` are each a column of `matrix`, an array of their own, or None."""
 
     matrix: FileArray
@@ -88,7 +97,7 @@ class NpyPiece:
             arrays = (
                 a for a in (self.matrix, self.target, self.weight) if isinstance(a, FileArray)
             )
-            streams = {array: stack.enter_context(array.open()) for array in arrays}
+            streams = {array: stack.enter_context(array.open(self.room)) for array in arrays}
             for start in range(self.start, self.stop, step):
                 stop = min(start + step, self.stop)
                 parts = {array: array.rows(streams[array], start, stop) for array in streams}
@@ -152,12 +161,13 @@ def read_arrays(
 
     pieces = []
     for matrix, target, weight in zip(matrices, targets, weights, strict=True):
-        step = max(PIECE_BYTES // (width * matrix.dtype.itemsize), 1)
+        step, (least, best) = matrix.piece_rows, matrix.buffer_bytes
         for start in range(0, matrix.shape[0], step):
             rows = start, min(start + step, matrix.shape[0])
-            pieces.append(
-                NpyPiece(matrix, *rows, features, target, weight, ids, feature_dtype, label_dtype)
+            piece = NpyPiece(
+                matrix, *rows, features, target, weight, ids, feature_dtype, label_dtype
             )
+            pieces.append(replace(piece, least_bytes=least, best_bytes=best))
     if not pieces:
         raise ValueError(f"{matrices[0].file} is empty: it has no rows.")
     lengths = tuple(piece.stop - piece.start for piece in pieces)

@@ -4,13 +4,12 @@ Each column that is open holds a page and a dictionary, of a megabyte or so each
 much, a few columns at a time go to a temporary file, from which whole rows are read back.
 """
 
-import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
 import pyarrow as pa
 
-from reduce_svm.dataset.copies import scratch_error
+from reduce_svm.dataset.copies import scratch_error, scratch_file
 from reduce_svm.dataset.engine import temporary_root
 from reduce_svm.dataset.packing import packed
 from reduce_svm.runtime.threads import check_stop
@@ -54,9 +53,8 @@ def batches(
         for batch in parquet.iter_batches(batch_rows, groups, names, use_threads=False):
             yield dict(zip(batch.schema.names, batch.columns, strict=True))
         return
-    temporary_root().mkdir(parents=True, exist_ok=True)
     for group in groups:
-        with tempfile.TemporaryFile(dir=temporary_root()) as file:
+        with scratch_file() as file:
             spans = [_set_aside(parquet, group, part, batch_rows, file) for part in parts]
             for stripe in zip(*spans, strict=True):
                 yield {name: values for span in stripe for name, values in _read(file, *span)}
