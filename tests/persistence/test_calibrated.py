@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import reduce_svm as rs
 from reduce_svm.cli.main import main
+from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.solver.calibration import Calibration
-from reduce_svm.solver.model import PairwiseModel
 from tests.samples import blobs
 
 X, Y = blobs(150, classes=3)
@@ -38,9 +38,9 @@ def test_exports_are_refused_with_a_way_forward_that_works(model, tmp_path):
 
 
 def test_predictions_compute_the_kernel_once(model, tmp_path, monkeypatch):
-    rows, decisions = [], PairwiseModel.decisions
+    rows, sums = [], Expansion.__call__
     monkeypatch.setattr(
-        PairwiseModel, "decisions", lambda self, X: rows.append(len(X)) or decisions(self, X)
+        Expansion, "__call__", lambda self, X, *rest: rows.append(len(X)) or sums(self, X, *rest)
     )
     rs.write_predictions(model, X, tmp_path / "out.csv", decision=True)
     assert sum(rows) == len(X)
