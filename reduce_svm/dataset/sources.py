@@ -18,6 +18,8 @@ from reduce_svm.archive import FilePath
 from reduce_svm.imports import is_a
 from reduce_svm.urls import local_path
 
+# Models and checkpoints. A search for data skips them, so they may be kept among it.
+OWN_SUFFIXES = (".rsvm", ".rsvmc")
 _POLARS_SCAN = re.compile(r"SCAN \[(.+?)(, \.\.\. \d+ other sources)?\]$", re.MULTILINE)
 _LONGEST_LIST = 10_000  # in a Dask task; a longer one is data, and names no files
 
@@ -33,14 +35,16 @@ class Source:
     def covers(self, path: Path) -> bool:
         """Whether reading this source again would find a file at `path`, which has no links."""
         root = self.root.resolve()
-        if not path.is_relative_to(root):
+        if not path.is_relative_to(root) or path.suffix in OWN_SUFFIXES:
             return False
         inner, pattern = path.relative_to(root), re.compile(glob_translate(self.pattern or "**"))
         return any(pattern.match(name.as_posix()) for name in (inner, *inner.parents[:-1]))
 
     def files(self) -> Iterator[Path]:
         for found in self.root.glob(self.pattern) if self.pattern else [self.root]:
-            yield from found.rglob("*") if found.is_dir() else [found]
+            for file in found.rglob("*") if found.is_dir() else [found]:
+                if file == self.root or file.suffix not in OWN_SUFFIXES:
+                    yield file
 
 
 def refuse_overwriting(output: FilePath | IO[bytes], sources: Iterable[Source]) -> None:

@@ -22,7 +22,6 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import block_hashes, random_keys, row_hashes
 from reduce_svm.dataset.passes import added, fold
-from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.dataset.survey import checked_weights, factorise
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.scratch import clear_leftovers
@@ -128,7 +127,6 @@ class Checkpoint:
         """Takes a pass, since only the rows themselves tell whether the data is the same."""
         assert settings.checkpoint is not None
         folder = Path(settings.checkpoint)
-        refuse_overwriting(folder / "checkpoint.rsvmc", data.sources)
         _make_private(folder)
         clear_leftovers(folder)
         digest = fold(engine, data, "fingerprint", _digest_block, added) % 2**64

@@ -133,8 +133,21 @@ def test_a_model_file_is_replaced_only_by_a_model():
     assert rs.load("model.csv").C == 2
 
 
-def test_checkpoints_stay_out_of_an_input_folder():
-    assert_refused(rs.TwoStageSVC(checkpoint="parts/saved").fit, rs.read("parts", "y"))
+@pytest.mark.parametrize("path", ["parts", "parts/*"])
+def test_models_and_checkpoints_may_be_kept_among_the_data(path):
+    for _ in range(2):
+        model = rs.TwoStageSVC(checkpoint="parts/saved").fit(rs.read(path, "y"))
+        rs.save(model, "parts/model.rsvm")
+        assert model.report_.n_rows == 160
+    assert list(Path("parts/saved").glob("*.rsvmc"))
+    assert_refused(rs.save, model, "parts/model")
+
+
+def test_data_under_a_models_name_is_spared():
+    Path("t.rsvm").write_bytes(Path("t.csv").read_bytes())
+    Path("parts/link.rsvm").symlink_to("0.parquet")
+    for path, format, output in [("t.rsvm", "csv", "t.rsvm"), ("parts", None, "parts/link.rsvm")]:
+        assert_refused(rs.save, rs.TwoStageSVC().fit(rs.read(path, "y", format=format)), output)
 
 
 def test_other_files_beside_the_input_are_written_and_replaced():

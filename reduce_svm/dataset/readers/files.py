@@ -16,6 +16,7 @@ from urllib.parse import unquote
 from fsspec.compression import compr
 
 from reduce_svm.dataset.readers.locations import Location
+from reduce_svm.dataset.sources import OWN_SUFFIXES
 from reduce_svm.urls import is_http, public
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -148,7 +149,7 @@ def _search(system: Any, path: str) -> tuple[list[str], list[str]]:
         name
         for hit, info in found.items()
         for name in ([hit] if info["type"] == "file" else system.find(hit))  # FTP lists no file
-        if not any(map(_is_hidden, name.split("/")[depth:]))
+        if not any(map(_is_hidden, name.split("/")[depth:])) and not name.endswith(OWN_SUFFIXES)
     }
     return root, sorted(names, key=_natural_key)
 
