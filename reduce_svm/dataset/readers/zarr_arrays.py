@@ -21,6 +21,7 @@ from reduce_svm.dataset.readers.npy import PIECE_BYTES, FileArray, read_arrays
 from reduce_svm.urls import is_http, split_link
 
 _CHUNK_COPIES = 3  # as stored, as unpacked, and on its way between the two
+_KEPT_COPIES, _LARGEST_KEPT = 6, 32 << 20  # freed, but kept by the allocator for Zarr's threads
 _CHUNKS_AT_ONCE = 10  # Zarr's default
 
 
@@ -43,7 +44,8 @@ class ZarrArray(FileArray):
             -(-size // step) for size, step in zip(self.shape, self.chunks, strict=True)
         )
         stripe = min(math.prod(self.chunks[:1]) * self.width * self.dtype.itemsize, PIECE_BYTES)
-        return _CHUNK_COPIES * chunk, _CHUNK_COPIES * chunk * min(count, _CHUNKS_AT_ONCE) + stripe
+        least = _CHUNK_COPIES * chunk + _KEPT_COPIES * min(chunk, _LARGEST_KEPT)
+        return least, least + _CHUNK_COPIES * chunk * (min(count, _CHUNKS_AT_ONCE) - 1) + stripe
 
     @contextmanager
     def open(self, room: float) -> Iterator[Any]:
