@@ -12,7 +12,6 @@ from reduce_svm.kernels.plain import plain_sums
 from reduce_svm.kernels.rounding import Lengths, Terms, error_bound
 from reduce_svm.kernels.weights import SharedWeights
 
-_GRID_ALLOWANCE = 20  # on a grid, a float64 sum of many more rows costs less than a tighter bound
 _KEPT_VALUES = 1 << 24  # of the centres, beyond which they are embedded a part at a time
 
 
@@ -76,12 +75,12 @@ class BoundedExpansion:
         space, terms = expansion.space, self._terms.take(self._groups[group])
         rows = Lengths.of(space, X)
         errors = error_bound(space, terms, rows.largest(), terms.total)
-        if errors.max() <= enough * (_GRID_ALLOWANCE ** (space.gridded and dtype is np.float32)):
+        if errors.max() <= enough:
             return expansion(X, self._part(group)), errors
         if not space.kernel.decays:
             return expansion(X, self._part(group)), error_bound(space, terms, rows, terms.total)
         # Summed apart, the two signs also give the sum of the terms' magnitudes, at no more cost.
-        gains, losses = (expansion(X, self._part(group, sign)) for sign in (1, -1))
+        gains, losses = np.split(expansion(X, self._part(group, 1), self._part(group, -1)), 2)
         return gains + losses, error_bound(space, terms, rows, gains - losses)
 
     @property

@@ -1,5 +1,6 @@
 """Fixed weighted sums of kernels, made ready once to be evaluated on many rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.given import Given
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
+from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
 from reduce_svm.kernels.space import Space
 
@@ -48,12 +50,12 @@ class Expansion(_Weighted):
         super().__init__(centres, weights)
         self.space, self._points = space, space.embed(centres)
 
-    def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
-        """Shape (outputs, n). `weights` may choose some of the outputs."""
-        points, weights, width = self._points, weights or self.shared, self._centres.shape[1]
+    def __call__(self, X: Matrix, *weights: SharedWeights) -> Array:
+        """Shape (outputs, n). Other `weights` give their outputs instead, one after the other."""
+        points, weights, width = self._points, weights or (self.shared,), self._centres.shape[1]
         if X.shape[1] > width:
             # The centres are zero in the further columns, which then only add to each distance.
-            kernel, sums = points.space.kernel, self(X[:, :width], weights)
+            kernel, sums = points.space.kernel, self(X[:, :width], *weights)
             decay = kernel.gamma * squared_norms(X[:, width:])
             return sums * np.exp(-decay) if kernel.uses_distance else sums
         assert X.shape[1] == width  # the compiled loops check no bounds
@@ -65,21 +67,26 @@ class Expansion(_Weighted):
         device_of(points).in_parts(n, n, lambda rows: parts.append(self._sums(X[rows], weights)))
         return np.hstack(parts)
 
-    def _sums(self, X: Matrix, weights: SharedWeights) -> Array:
+    def _sums(self, X: Matrix, weights: Sequence[SharedWeights]) -> Array:
         points = self._points
         targets = points.space.embed(X)
         if points.space.local:
             order = order_by_place(targets.matrix)
-            sums = kernel_sums(targets.take(order), points, weights)
+            sums = _all_sums(targets.take(order), points, weights)
             sums[:, order] = sums.copy()
         else:
-            sums = kernel_sums(targets, points, weights)
+            sums = _all_sums(targets, points, weights)
         if not np.isfinite(sums).all():
             space = points.space.in_float64
-            sums = kernel_sums(space.embed(X), space.embed(self._centres), weights)
+            sums = _all_sums(space.embed(X), space.embed(self._centres), weights)
             if not np.isfinite(sums).all():
                 raise overflow_error(space.kernel)
         return sums
+
+
+def _all_sums(targets: Points, sources: Points, weights: Sequence[SharedWeights]) -> Array:
+    parts = [kernel_sums(targets, sources, own) for own in weights]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def _folded(kernel: Kernel, centres: Matrix, weights: Any) -> tuple[Space, Matrix]:

@@ -45,7 +45,7 @@ class _Band(NamedTuple):
 
 
 _BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.55, left=0.1, dropped=0.8)
-_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, dropped=0.25)
+_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, dropped=0.15)
 _GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3, left=0.15)  # further rows cost little
 
 
@@ -182,7 +182,7 @@ class Descent:
         """Finish on the rows that could still come to matter, if that spares many. Says whether."""
         if self._set_aside or not self.may_drop:
             return False
-        width = _LEAST_WIDTH + _band_for(gram).dropped * survey.gap
+        width = max(2 * _LEAST_WIDTH, _band_for(gram).dropped * survey.gap)
         near = self.steps.contenders(variables, survey.bias - width, survey.bias + width)
         kept, dropped = np.flatnonzero(near), np.flatnonzero(~near)
         if len(kept) > _MOST_KEPT * len(gram):

@@ -15,6 +15,7 @@ from reduce_svm.solver.model import PairwiseModel, pair_table
 # These choose only how a row is computed. The bounds hold at any values.
 _FINE = 1 / 16  # of tol: an error in float64 that is not worth extended precision
 _SCREENING_ERROR = 0.05  # and one in float32 that leaves few rows in doubt
+_GRID_ERROR = 1.0  # on a grid, a tighter bound would take a second sum of all rows
 _WORTH_SCREENING = 2e7  # multiply-adds
 _WORTH_A_COPY = 0.05  # the share of the rows, from which leaving them out pays
 _MANY_TERMS = 1000  # of a sum, from which looking for copies of rows costs little beside it
@@ -41,34 +42,38 @@ class BoundedMargins:
         `grows` and `shrinks` say which ways each multiplier can move. All have shape (n, k - 1).
         """
         margins, errors = np.zeros(grows.shape), np.full(grows.shape, np.inf)
-        doubtful = np.ones(len(block), bool)
-        for dtype in precisions(self._model.kernel):
+        doubtful, free = np.ones(len(block), bool), grows & shrinks
+        # A free multiplier's row lies on the margin, where float32 settles nothing.
+        few = np.count_nonzero(free) < _WORTH_A_COPY * len(block)
+        screened = doubtful if few else ~free.any(axis=1)
+        for dtype, enough in self._attempts(block):
             screens = dtype is np.float32
-            rows = np.flatnonzero(self._screened(block, grows & shrinks) if screens else doubtful)
+            rows = np.flatnonzero(doubtful & screened if screens else doubtful)
             if len(rows):
-                fine = 0.0 if screens else _FINE * self._tol
                 part = block if len(rows) == len(block) else block.take(rows)
-                known = (margins, errors, grows, shrinks, doubtful)
-                _keep_better(rows, *self._evaluate(part, dtype, fine), *known, self._tol, fine)
+                known = (margins, errors, grows, shrinks, doubtful, self._tol)
+                _keep_better(
+                    rows, *self._evaluate(part, dtype, enough), *known, enough * (not screens)
+                )
         return margins, errors
 
-    def _screened(self, block: Block, free: Array) -> Array:
-        """Rows that float32 might settle. That of a free multiplier lies on the margin."""
-        work = len(block) * len(self._model.support) * value_cost(block.X)
-        if self._model.precise or work < _WORTH_SCREENING:
-            return np.zeros(0, bool)
-        if np.count_nonzero(free) < _WORTH_A_COPY * len(block):
-            return np.ones(len(block), bool)
-        return np.count_nonzero(free, axis=1) == 0
+    def _attempts(self, block: Block) -> list[tuple[type, float]]:
+        """Precisions in turn, each with the error below which its bound is not worth tightening."""
+        model, work = self._model, len(block) * len(self._model.support) * value_cost(block.X)
+        attempts: list[tuple[type, float]] = []
+        if np.float32 in precisions(model.kernel) and work > _WORTH_SCREENING and not model.precise:
+            gridded = model.kernel.name == "rbf" and block.X.shape[1] <= GRID_FEATURES
+            attempts += [(np.float32, _GRID_ERROR)] * gridded + [(np.float32, _SCREENING_ERROR)]
+        return [*attempts, (np.float64, _FINE * self._tol), (np.longdouble, _FINE * self._tol)]
 
-    def _evaluate(self, block: Block, dtype: type, fine: float) -> tuple[Array, Array]:
+    def _evaluate(self, block: Block, dtype: type, enough: float) -> tuple[Array, Array]:
         X, many = block.X, self._model.n_classes > 2
         group = block.y if many else np.zeros(len(block), np.uint8)
         # Each row of a regression stands twice.
         merges = len(block.target) or (self._merges and X.shape[1] > GRID_FEATURES)
         if copies := merges and distinct_rows(X, group):
             X, group = take_rows(X, copies.firsts), group[copies.firsts]
-        sums, errors = self._sums(X, group, dtype, fine or _SCREENING_ERROR)
+        sums, errors = self._sums(X, group, dtype, enough)
         if copies:
             sums, errors = sums[copies.numbers], errors[copies.numbers]
         values = sums + (self._model.bias[self._pairs][block.y] if many else self._model.bias)

@@ -73,7 +73,7 @@ class PairwiseModel:
     @cached_property
     def weights(self) -> Any:
         """The coefficients as a sparse matrix of shape (n_support, pairs)."""
-        row, column = np.nonzero(self.coef)
+        row, column = np.divmod(np.flatnonzero(self.coef), self.coef.shape[1])
         pair = pair_table(self.n_classes)[0][self.support.y[row], column]
         parts = (self.coef[row, column], pair, np.searchsorted(row, np.arange(len(self.coef) + 1)))
         return sp.csr_array(parts, (len(self.coef), len(self.bias)))

@@ -1,27 +1,30 @@
 """Many small pairs of classes, solved in one compiled loop.
 
-The interpreter would take longer over each than its arithmetic does. They are solved in float64
-from the start, so that nothing needs a recheck.
+The interpreter would take longer over each than its arithmetic does. Nothing is rechecked: a pair
+for which float32 may be too coarse is solved again in float64.
 """
 
 import time
+from functools import partial
 
 import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
+from reduce_svm.kernels.points import Points
 from reduce_svm.runtime.jit import jit
 from reduce_svm.runtime.simd import lanes
 from reduce_svm.runtime.threads import thread_map
 from reduce_svm.solver import growth, smo
-from reduce_svm.solver.dual import ACCEPTED, FLOAT32_ERROR
+from reduce_svm.solver.dual import ACCEPTED, FLOAT32_ERROR, FLOAT32_TOL
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.pool import Pool, Problem
 
 _FEWEST_PAIRS = 64  # that make up for compiling the loop
-_MOST_WORK = 1.2e7  # multiply-adds, beyond which float32 saves more than the interpreter costs
+_MOST_WORK = 1.2e7  # multiply-adds, beyond which the interpreter costs little beside them
 _USUAL_SET, _MOST_ROWS, _MOST_STEPS = 200, 1320, 20_000  # a pair then takes at most 32 MB
 _PAIRS_A_CALL = 32
+_AIM = 0.2  # of tol. So few multipliers leave more of a gap in the objective.
 _FIELDS = ("bias", "top", "bottom", "rounding", "steps")
 
 
@@ -39,19 +42,25 @@ def solve_small_pairs(
     chosen = np.flatnonzero(small & (sizes <= _MOST_ROWS) & pool.pairs["pending"])
     if len(chosen) < _FEWEST_PAIRS:
         return
-    points, edges = gram.to_float64().points, np.append(0, np.cumsum(counts))
-    rows = (points.shape, points.matrix, points.rows, edges, problem.C * pool.block.weight)
+    edges, bounds = np.append(0, np.cumsum(counts)), problem.C * pool.block.weight
 
-    def solve(pairs: Array) -> None:
+    def solve(points: Points, pairs: Array) -> None:
         if time.monotonic() > deadline:
             return
-        results = _solve(*rows, classes[pairs], tol, pool.alpha, pool.residual)
+        rows = (points.shape, points.matrix, points.rows, edges, bounds, classes[pairs])
+        results = _solve(*rows, tol, pool.alpha, pool.residual)
         results[:, _FIELDS.index("rounding")] *= FLOAT32_ERROR * gram.ceiling
         for name, values in zip(_FIELDS, results.T, strict=True):
             pool.pairs[name][pairs] = values
-        pool.pairs["pending"][pairs] = ~(results[:, 1] - results[:, 2] <= ACCEPTED * tol)
+        own, single = pool.pairs[pairs], points.space.dtype == np.float32
+        gaps = own["top"] - own["bottom"] + 2 * single * own["rounding"]
+        pool.pairs["pending"][pairs] = ~(gaps <= ACCEPTED * tol)
 
-    thread_map(solve, np.array_split(chosen, -(-len(chosen) // _PAIRS_A_CALL)))
+    for single in (True, False):
+        pairs = chosen[pool.pairs["pending"][chosen]]
+        if len(pairs) and (not single or (gram.in_float32 and _AIM * tol >= FLOAT32_TOL)):
+            calls = np.array_split(pairs, -(-len(pairs) // _PAIRS_A_CALL))
+            thread_map(partial(solve, (gram if single else gram.to_float64()).points), calls)
 
 
 @jit
@@ -68,14 +77,15 @@ def _solve(
 ) -> Array:
     """For each pair, its `_FIELDS`, with the multipliers' norm in the place of the rounding."""
     results, width, d = np.empty((len(classes), 5)), lanes(X), X.shape[1]
-    scratch, (_, no_columns, no_starts, all_norms) = np.empty(loops.BATCH * width), points
+    scratch, (_, no_columns, no_starts, all_norms) = np.empty(loops.BATCH * width, X.dtype), points
     slots = np.arange(d).astype(np.uint32)
     for number in range(len(classes)):
         a, b = classes[number, 0], classes[number, 1]
         n_first = edges[a + 1] - edges[a]
         n = n_first + edges[b + 1] - edges[b]
         padded, rows = -(-n // width) * width, np.empty(n, np.int64)
-        own, norms, panels = np.empty((n, d)), np.zeros(padded), np.empty(padded * d)
+        own, panels = np.empty((n, d), X.dtype), np.empty(padded * d, X.dtype)
+        norms = np.zeros(padded, X.dtype)
         coef, residual, lower, upper = np.zeros(n), np.empty(n), np.zeros(n), np.zeros(n)
         for i in range(n):
             row = rows[i] = edges[a] + i if i < n_first else edges[b] + i - n_first
@@ -85,11 +95,11 @@ def _solve(
             (upper if i < n_first else lower)[i] = residual[i] * bounds[row]
         loops.pack_panels(own, panels)
 
-        empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded)))
-        state = (*empty, np.empty((0, 0)), np.int64(0), np.int64(0), np.int64(0))
+        empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded), X.dtype))
+        state = (*empty, np.empty((0, 0), X.dtype), np.int64(0), np.int64(0), np.int64(0))
         values = (own.reshape(-1), no_columns, no_starts, norms)
         kernel = (shape, values, (panels, slots, scratch), np.inf)
-        limits = (tol / 5, 0.0, np.int64(_MOST_STEPS))
+        limits = (_AIM * tol, 0.0, np.int64(_MOST_STEPS))
         steps = growth.rounds(*(coef, residual, lower, upper, *state, *kernel, *limits))[3]
 
         centre, norm, n_free = smo.free_summary(coef, residual, lower, upper)

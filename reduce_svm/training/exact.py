@@ -134,7 +134,7 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
 
 
 def _stalls(pool: Pool, tol: float) -> int:
-    """As setbacks. The check's more precise residuals may end a stall, if it is near the solution."""
+    """As setbacks. The check's more precise residuals may end a stall near the solution."""
     stalled = pool.pairs[pool.pairs["stalled"]]
     near = (stalled["top"] - stalled["bottom"] < _NEAR_STALL * tol).all()
     return 0 if not len(stalled) else _SETBACKS_IN_FLOAT32 if near else _MOST_SETBACKS
