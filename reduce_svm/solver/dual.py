@@ -34,6 +34,7 @@ _SPOT_ROWS, _SPOT_SAFETY = (
     96,
     6,
 )  # how far the gap may err, as a multiple of these rows' worst error
+_AIM = 0.5  # of tol
 _ATTEMPTS = 3
 _LARGEST_COLD, _SAMPLE_SHARE, _SAMPLE_TOL = 8000, 1 / 8, 0.3
 _PATIENCE, _LITTLE_PATIENCE = 50_000_000, 3_000_000
@@ -128,7 +129,7 @@ def _solve(
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
         elif _gap(steps, variables) > accepted:
-            descent.run(gram, variables, max(tol / 2, FLOAT32_TOL * single))
+            descent.run(gram, variables, max(_AIM * tol, FLOAT32_TOL * single))
         taken, attempt = taken + steps.taken, attempt + 1
         unchecked |= steps.taken > 0
         gap = _gap(steps, variables)
