@@ -38,7 +38,7 @@ class Case:
         return getattr(self.model, "C", 1.0)
 
 
-def draw(seed, most_rows=1500):
+def draw(seed, most_rows):
     """Features of a scale from 1e-3 to 1e6, and C from 1e-3 to 1e8."""
     rng = np.random.default_rng(seed)
     task = rng.choice(TASKS, p=[0.45, 0.15, 0.15, 0.15, 0.1])

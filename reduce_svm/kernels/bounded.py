@@ -12,6 +12,7 @@ from reduce_svm.kernels.plain import plain_sums
 from reduce_svm.kernels.rounding import Lengths, Terms, error_bound
 from reduce_svm.kernels.weights import SharedWeights
 
+_KEPT_WEIGHTS = 1 << 19  # beyond which each group lays out its own anew
 _KEPT_VALUES = 1 << 24  # of the centres, beyond which they are embedded a part at a time
 
 
@@ -42,7 +43,7 @@ class BoundedExpansion:
         """
         n_parts = int(self._centres.shape[0] * value_cost(self._centres) / _KEPT_VALUES)
         if n_parts and self._centres.shape[0] > 1 and dtype is not np.longdouble:
-            return self._in_parts(4 * n_parts, X, group, dtype, enough)
+            return self._in_parts(2 * n_parts, X, group, dtype, enough)
         with np.errstate(all="ignore"):  # a bound that overflows is still true
             if len(self._groups) == 1:
                 sums, errors = self._of_group(X, 0, dtype, enough)
@@ -94,11 +95,13 @@ class BoundedExpansion:
 
     def _part(self, group: int, sign: int = 0) -> SharedWeights:
         """A group's weights: all of them, or those of one sign."""
-        if (group, sign) not in self._shared:
+        if (found := self._shared.get((group, sign))) is None:
             expansion, outputs = self._any_expansion, self._groups[group]
             own = expansion.shared if len(self._groups) == 1 else expansion.shared_by(outputs)
-            self._shared[group, sign] = own.of_sign(sign) if sign else own
-        return self._shared[group, sign]
+            found = own.of_sign(sign) if sign else own
+            if self._weights.nnz <= _KEPT_WEIGHTS:
+                self._shared[group, sign] = found
+        return found
 
 
 def precisions(kernel: Kernel) -> list[type]:

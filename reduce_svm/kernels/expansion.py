@@ -24,7 +24,11 @@ class _Weighted:
     """`weights` has shape (centres, outputs), and `shared` is its layout for the sums."""
 
     def __init__(self, centres: Matrix, weights: Any) -> None:
-        self.weights, self.shared, self._centres = weights, SharedWeights(weights), centres
+        self.weights, self._centres = weights, centres
+
+    @cached_property
+    def shared(self) -> SharedWeights:
+        return SharedWeights(self.weights)
 
     @cached_property
     def _by_output(self) -> Any:

@@ -44,8 +44,8 @@ class _Band(NamedTuple):
     dropped: float
 
 
-_BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.55, left=0.1, dropped=0.8)
-_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, dropped=0.15)
+_BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.75, left=0.1, dropped=0.8)
+_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, most=0.55, dropped=0.15)
 _GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3, left=0.15)  # further rows cost little
 
 

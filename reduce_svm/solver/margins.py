@@ -17,6 +17,7 @@ _FINE = 1 / 16  # of tol: an error in float64 that is not worth extended precisi
 _SCREENING_ERROR = 0.05  # and one in float32 that leaves few rows in doubt
 _GRID_ERROR = 1.0  # on a grid, a tighter bound would take a second sum of all rows
 _WORTH_SCREENING = 2e7  # multiply-adds
+_WIDEST_SCREENED = 5000  # stored values a row, beyond which float32's bound settles few rows
 _WORTH_A_COPY = 0.05  # the share of the rows, from which leaving them out pays
 _MANY_TERMS = 1000  # of a sum, from which looking for copies of rows costs little beside it
 
@@ -46,7 +47,7 @@ class BoundedMargins:
         # A free multiplier's row lies on the margin, where float32 settles nothing.
         few = np.count_nonzero(free) < _WORTH_A_COPY * len(block)
         screened = doubtful if few else ~free.any(axis=1)
-        for dtype, enough in self._attempts(block):
+        for dtype, enough in self._attempts(block, np.count_nonzero(screened)):
             screens = dtype is np.float32
             rows = np.flatnonzero(doubtful & screened if screens else doubtful)
             if len(rows):
@@ -57,11 +58,12 @@ class BoundedMargins:
                 )
         return margins, errors
 
-    def _attempts(self, block: Block) -> list[tuple[type, float]]:
+    def _attempts(self, block: Block, n_screened: int) -> list[tuple[type, float]]:
         """Precisions in turn, each with the error below which its bound is not worth tightening."""
-        model, work = self._model, len(block) * len(self._model.support) * value_cost(block.X)
+        model, cost = self._model, value_cost(block.X)
+        pays = n_screened * len(model.support) * cost > _WORTH_SCREENING and cost < _WIDEST_SCREENED
         attempts: list[tuple[type, float]] = []
-        if np.float32 in precisions(model.kernel) and work > _WORTH_SCREENING and not model.precise:
+        if np.float32 in precisions(model.kernel) and pays and not model.precise:
             gridded = model.kernel.name == "rbf" and block.X.shape[1] <= GRID_FEATURES
             attempts += [(np.float32, _GRID_ERROR)] * gridded + [(np.float32, _SCREENING_ERROR)]
         return [*attempts, (np.float64, _FINE * self._tol), (np.longdouble, _FINE * self._tol)]
@@ -76,7 +78,7 @@ class BoundedMargins:
         sums, errors = self._sums(X, group, dtype, enough)
         if copies:
             sums, errors = sums[copies.numbers], errors[copies.numbers]
-        values = sums + (self._model.bias[self._pairs][block.y] if many else self._model.bias)
+        values = sums + (self._model.bias[self._pairs[block.y]] if many else self._model.bias)
         # The bias, the target and the margin's 1 each round a number near the target, or near 1.
         if len(block.target):
             errors = errors + 4 * U64 * abs(block.target[:, None])

@@ -24,8 +24,8 @@ from reduce_svm.runtime.devices import cached_per_device
 from reduce_svm.runtime.jit import hot
 from reduce_svm.solver.pair_sums import Use, scan_pairs
 
-_CHUNK_VALUES, _FEWEST_ROWS = 1 << 20, 32  # decision values held at once
-_MANY_PAIRS = 4096
+_CHUNK_VALUES, _FEWEST_ROWS = 1 << 20, 16  # decision values held at once
+_MANY_PAIRS = 1 << 15
 
 
 def other_classes(n_classes: int) -> Array:
@@ -92,10 +92,13 @@ class PairwiseModel:
             return GivenExpansion(self.kernel.given, self.support.X, weights)
         return Expansion(self.kernel, self.support.X, weights, self.precise)
 
-    @property
+    @cached_property
     def _has_many_pairs(self) -> bool:
-        """Whether a row's kernel values take much less memory than its decision values."""
-        return len(self.coef) > 0 and len(self.bias) > max(_MANY_PAIRS, len(self.coef) / 4)
+        """Whether the weights and values of all pairs at once would be large beside the model."""
+        if len(self.bias) <= _MANY_PAIRS or not len(self.coef):
+            return False
+        needed = 8 * _FEWEST_ROWS * len(self.bias) + 32 * int(np.count_nonzero(self.coef))
+        return needed > self.coef.nbytes
 
     @cached_per_device
     def embedded_support(self) -> Points:

@@ -14,7 +14,7 @@ _SMALLEST_BLOCK = 256 << 10
 _LARGEST_CACHE = 1 << 30
 _BLOCK_COPIES = 10  # as read, as floats, scaled, in panels, its results and their merges
 _WAITING_SUMMARIES = 12  # for each thread
-_CHECK_BYTES = 64  # for each further coefficient of a row, in the layouts that a check keeps
+_CHECK_BYTES = 48  # for each further coefficient of a row, in the layouts that a check keeps
 _TASK_BYTES = 12 << 20  # a task's tiles, and a reader's buffers
 # Compiled code, the libraries' buffers, and freed memory that the allocator keeps.
 _PROCESS_BYTES = 120 << 20

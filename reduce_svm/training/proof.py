@@ -22,7 +22,8 @@ from reduce_svm.solver.pool import Problem
 from reduce_svm.training.run import STALLED, Outcome
 
 BALANCE = 1e-10  # the equality constraints must hold to this share of the multipliers' sum
-_CHUNK_VALUES = 1 << 19
+_CHUNK_VALUES, _CHUNK_FEATURES = 1 << 19, 1 << 23  # decision values and feature values at a time
+_MOST_WIDE_CHUNKS = 5  # since each may have to embed all support vectors again
 
 
 @dataclass
@@ -79,7 +80,8 @@ class Claim:
     def examine(self, block: Block, evidence: Evidence) -> Iterator[tuple[Block, Array]]:
         """Add a block, sorted by row, to `evidence`. Yields it in parts, with their y f(x)."""
         k = self.model.n_classes
-        step = int(max(64, _CHUNK_VALUES // max(k - 1, value_cost(block.X) / 16)))
+        wide = max(_CHUNK_FEATURES / value_cost(block.X), len(block) / _MOST_WIDE_CHUNKS)
+        step = int(max(64, min(_CHUNK_VALUES / (k - 1), wide + 1)))
         parts: Any = [slice(start, start + step) for start in range(0, len(block), step)]
         if k > 2 and len(parts) > 1:  # a part of few classes needs few support vectors
             order = np.argsort(block.y, kind="stable")
