@@ -13,7 +13,7 @@ from reduce_svm.kernels.rounding import Lengths, Terms, error_bound
 from reduce_svm.kernels.weights import SharedWeights
 
 _KEPT_WEIGHTS = 1 << 19  # beyond which each group lays out its own anew
-_KEPT_VALUES = 1 << 24  # of the centres, beyond which they are embedded a part at a time
+_KEPT_VALUES, _PARTS = 1 << 24, 8  # of the centres, beyond which they are embedded a part at a time
 
 
 class BoundedExpansion:
@@ -41,9 +41,10 @@ class BoundedExpansion:
 
         No work is spent on tightening a bound that is below `enough`.
         """
-        n_parts = int(self._centres.shape[0] * value_cost(self._centres) / _KEPT_VALUES)
-        if n_parts and self._centres.shape[0] > 1 and dtype is not np.longdouble:
-            return self._in_parts(2 * n_parts, X, group, dtype, enough)
+        n_centres = self._centres.shape[0]
+        large = n_centres * value_cost(self._centres) > _KEPT_VALUES and n_centres > 1
+        if large and dtype is not np.longdouble:
+            return self._in_parts(X, group, dtype, enough)
         with np.errstate(all="ignore"):  # a bound that overflows is still true
             if len(self._groups) == 1:
                 sums, errors = self._of_group(X, 0, dtype, enough)
@@ -56,8 +57,8 @@ class BoundedExpansion:
                 sums[rows], errors[rows] = own[0].T, own[1].T
         return sums, errors
 
-    def _in_parts(self, count: int, *arguments: Any) -> tuple[Array, Array]:
-        step, total = -(-self._centres.shape[0] // count), np.zeros(1)
+    def _in_parts(self, *arguments: Any) -> tuple[Array, Array]:
+        step, total = -(-self._centres.shape[0] // _PARTS), np.zeros(1)
         for start in range(0, self._centres.shape[0], step):
             own = (self._centres[start : start + step], self._weights[start : start + step])
             part = BoundedExpansion(self._kernel, *own, self._groups, self._n_terms)
@@ -75,11 +76,11 @@ class BoundedExpansion:
         expansion = self._expansions[dtype]
         space, terms = expansion.space, self._terms.take(self._groups[group])
         rows = Lengths.of(space, X)
-        errors = error_bound(space, terms, rows.largest(), terms.total)
+        errors = error_bound(space, terms, rows.largest())
         if errors.max() <= enough:
             return expansion(X, self._part(group)), errors
         if not space.kernel.decays:
-            return expansion(X, self._part(group)), error_bound(space, terms, rows, terms.total)
+            return expansion(X, self._part(group)), error_bound(space, terms, rows)
         # Summed apart, the two signs also give the sum of the terms' magnitudes, at no more cost.
         gains, losses = np.split(expansion(X, self._part(group, 1), self._part(group, -1)), 2)
         return gains + losses, error_bound(space, terms, rows, gains - losses)

@@ -15,7 +15,7 @@ from reduce_svm.kernels.rounding import HIGHER_ORDERS, unit_roundoff
 from reduce_svm.runtime.threads import check_stop
 
 _TILE_VALUES = 1 << 19
-_MOST_WORK = 2e9  # multiply-adds, which take about ten seconds here
+_MOST_WORK = 1e10  # multiply-adds, which take about a minute
 _LIBRARY_ROUNDINGS = 8  # of exp, tanh or pow, and of the product with a weight
 
 
@@ -39,11 +39,11 @@ def plain_sums(
     if sp.issparse(X):
         columns = np.union1d(X.indices, centres.indices)
         X, centres = take_columns(X, columns), take_columns(centres, columns)
-    (n, d), linear = X.shape, kernel.name == "linear"
-    if (n + len(used) if linear else n * len(used)) * d > _MOST_WORK:
-        return sums, errors + np.inf
-    if linear:
+    if kernel.name == "linear":
         return _linear_sums(X, centres, factors, dtype)
+    n, d = X.shape
+    if n * len(used) * d > _MOST_WORK:
+        return sums, errors + np.inf
     step = max(1, _TILE_VALUES // max(1, d))
     for first in range(0, len(used), step):
         Z, part = (
@@ -76,6 +76,7 @@ def _linear_sums(X: Matrix, centres: Matrix, factors: Any, dtype: Any) -> tuple[
     """Through the normal vectors. Their terms cancel, so they are added pairwise."""
     sums, errors = np.zeros((2, factors.shape[1], X.shape[0]), dtype)
     X, factors = X.astype(dtype), sp.csc_array(factors)
+    longest = np.diff(X.indptr).max() if sp.issparse(X) else X.shape[1]
     for output in range(len(sums)):
         check_stop()
         own = slice(*factors.indptr[output : output + 2])
@@ -87,5 +88,5 @@ def _linear_sums(X: Matrix, centres: Matrix, factors: Any, dtype: Any) -> tuple[
             terms, depth = sp.csr_array((np.ones(count, dtype), halves)) @ terms, depth + 1
         normal = terms.sum(axis=0)
         sums[output] = X @ normal
-        errors[output] = abs(X) @ (depth * magnitude + (X.shape[1] + 1) * abs(normal))
+        errors[output] = abs(X) @ (depth * magnitude + (longest + 1) * abs(normal))
     return sums, HIGHER_ORDERS * unit_roundoff(dtype) * errors

@@ -87,16 +87,14 @@ class Terms(NamedTuple):
         return Terms(self.total[outputs], self.heaviest[outputs], self.radius[outputs], *self[3:])
 
 
-def error_bound(space: Space, terms: Terms, rows: Lengths, mass: Array) -> Array:
-    """Shape (outputs, rows). Under a Gaussian kernel, `mass` may be the computed sums of
-    |weight| k(centre, row). Else it is `terms.total`.
-    """
+def error_bound(space: Space, terms: Terms, rows: Lengths, mass: Array | None = None) -> Array:
+    """Shape (outputs, rows). The computed sums of |weight| k, `mass`, tighten a Gaussian's."""
     if space.kernel.name == "rbf":
         return _gaussian_error(space, terms, rows, mass)
     return _dot_error(space, terms, rows)
 
 
-def _gaussian_error(space: Space, terms: Terms, rows: Lengths, mass: Array) -> Array:
+def _gaussian_error(space: Space, terms: Terms, rows: Lengths, mass: Array | None) -> Array:
     u, most = unit_roundoff(space.dtype), rows.nonzeros + terms.longest.nonzeros
 
     def exponent_error(t: Any) -> Any:
@@ -111,11 +109,11 @@ def _gaussian_error(space: Space, terms: Terms, rows: Lengths, mass: Array) -> A
 
     farthest = space.negligible_bits(terms.n_terms)
     # By Jensen's inequality, the terms that make up the mass lie no farther than this on average.
-    usual = 1.0 if mass is terms.total else np.fmin(1 + abs(np.log2(terms.total / mass)), farthest)
+    usual = 1.0 if mass is None else np.fmin(1 + abs(np.log2(terms.total / mass)), farthest)
     roundings = _GRID_ROUNDINGS if space.gridded else _ROUNDINGS
     relative = exponent_error(usual) + HIGHER_ORDERS * (roundings * u + terms.n_terms * U64)
     skipped = terms.heaviest * 2 ** -space.negligible_bits(1) + terms.n_terms * _tiny(space.dtype)
-    error = relative * mass + _SKIPPED_TERMS * skipped
+    error = relative * (terms.total if mass is None else mass) + _SKIPPED_TERMS * skipped
     return np.where(exponent_error(farthest) <= _LARGEST_FIRST_ORDER, error, np.inf)
 
 

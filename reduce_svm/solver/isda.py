@@ -8,7 +8,7 @@ The kernel is centred first: that changes no such move, and rows far from the or
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.jit import hot, jit
 from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
-from reduce_svm.solver.smo import FLAT, barrier, close_set, open_set
+from reduce_svm.solver.smo import barrier, close_set, least_curvature, open_set
 
 OFFSET = 0.1  # the constant, as a share of the mean diagonal
 _CENTRE_ROWS = 32  # whose mean becomes the origin
@@ -31,13 +31,14 @@ def optimise(
     local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, False)
     value, low, high = local[0], local[2], local[3]
     r, diagonal, no_rise, no_fall = vectors[0], vectors[1], vectors[2], vectors[4]
-    goal, largest, total = max(tol, reduction * gap), FLAT, 0.0
+    flat = least_curvature(diagonal)
+    goal, largest, total = max(tol, reduction * gap), flat, 0.0
     lean = vectors[3]  # only a second side would need it
     _centre(square, lean)
     for k in range(q):
         diagonal[k] -= 2 * lean[k]
         largest, total = max(largest, diagonal[k]), total + diagonal[k]
-    offset = OFFSET * max(total / q, FLAT)
+    offset = OFFSET * max(total / q, flat)
 
     # `surplus` is what the moves add up to. Once `settling`, each move gives some of it back.
     steps, i, step, shift, surplus, settling = 0, 0, 0.0, 0.0, 0.0, False

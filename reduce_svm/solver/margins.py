@@ -47,7 +47,7 @@ class BoundedMargins:
         # A free multiplier's row lies on the margin, where float32 settles nothing.
         few = np.count_nonzero(free) < _WORTH_A_COPY * len(block)
         screened = doubtful if few else ~free.any(axis=1)
-        for dtype, enough in self._attempts(block, np.count_nonzero(screened)):
+        for dtype, enough in self._attempts(block, int(screened.sum())):
             screens = dtype is np.float32
             rows = np.flatnonzero(doubtful & screened if screens else doubtful)
             if len(rows):
@@ -78,13 +78,15 @@ class BoundedMargins:
         sums, errors = self._sums(X, group, dtype, enough)
         if copies:
             sums, errors = sums[copies.numbers], errors[copies.numbers]
-        values = sums + (self._model.bias[self._pairs[block.y]] if many else self._model.bias)
-        # The bias, the target and the margin's 1 each round a number near the target, or near 1.
+        bias = self._model.bias[self._pairs[block.y]] if many else self._model.bias
         if len(block.target):
-            errors = errors + 4 * U64 * abs(block.target[:, None])
-            margins = 1 + (values - block.target[:, None]) * self._signs[block.y]
+            # A target was rounded when epsilon was added to it.
+            offset = bias - block.target[:, None]
+            errors = errors + U64 * (abs(block.target[:, None]) + abs(offset))
+            margins = 1 + (sums + offset) * self._signs[block.y]
         else:
-            margins = values * self._signs.take(block.y, axis=0)
+            margins = (sums + bias) * self._signs.take(block.y, axis=0)
+        # The last additions round numbers near 1, in the rows that can decide the gap.
         return np.ascontiguousarray(margins, float), np.ascontiguousarray(errors + 4 * U64, float)
 
 

@@ -113,6 +113,15 @@ def barrier(square: Array) -> float:
     return np.finfo(square.dtype).max / 4
 
 
+@inline
+def least_curvature(diagonal: Array) -> float:
+    """`FLAT`, or that share of the kernel's values where they are all small."""
+    largest = 0.0
+    for value in diagonal:
+        largest = max(largest, abs(value))
+    return FLAT * min(largest, 1.0) if largest else FLAT
+
+
 @jit
 def open_set(
     square: Array,
@@ -186,7 +195,7 @@ def optimise(
     stride, width, barred = square.shape[1], lanes(square), barrier(square)
     local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, sided)
     value, low, high, r, diagonal = local[0], local[2], local[3], vectors[0], vectors[1]
-    goal, padded = max(tol, reduction * gap), len(r)
+    goal, padded, flat = max(tol, reduction * gap), len(r), least_curvature(diagonal)
 
     steps, i, j, step, side, idle = 0, 0, 0, 0.0, 0, 0
     while steps < max_steps and gap > goal and idle <= sided:
@@ -204,7 +213,7 @@ def optimise(
         for k in range(0, padded, width):
             excess = maximum(item(r, i) - load(r, k) - load(no_fall, k), 0)
             cross = load(square, i * stride + k)
-            curvature = maximum(item(diagonal, i) + load(diagonal, k) - 2 * cross, FLAT)
+            curvature = maximum(item(diagonal, i) + load(diagonal, k) - 2 * cross, flat)
             best = maximum(best, tagged(excess * excess / curvature, k))
             widest = maximum(widest, tagged(excess, k))
         j, far = largest_tag(best), largest_tag(widest)
@@ -216,7 +225,7 @@ def optimise(
 
         bend = np.float64(diagonal[i]) + diagonal[j] - 2 * np.float64(square[i, j])
         room_i, room_j = high[i] - value[i], value[j] - low[j]
-        step = min((np.float64(r[i]) - r[j]) / max(bend, FLAT), room_i, room_j)
+        step = min((np.float64(r[i]) - r[j]) / max(bend, flat), room_i, room_j)
         value[i] = high[i] if step == room_i else value[i] + step
         value[j] = low[j] if step == room_j else value[j] - step
         for k in (i, j):

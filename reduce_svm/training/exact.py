@@ -109,7 +109,7 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
     for round_ in count(1):
         manner = replace(problem, checked=True, precise=setbacks >= _SETBACKS_IN_FLOAT32)
         steps = pool.pairs["steps"].sum()
-        pool = run.solve(name, manner, pool, problem.tol, run.checkpoint.save_pool)
+        pool = run.solve(name, manner, pool, problem.tol / (1 + setbacks), run.checkpoint.save_pool)
         model, idle = pool.model(problem), round_ > 1 and pool.pairs["steps"].sum() == steps
         run.offer(model, "none")
         if not pool.holds_all(source.n_rows):
@@ -134,7 +134,7 @@ def solve_and_prove(run: Run, source: Source, name: str, pool: Pool) -> Outcome:
 
 
 def _stalls(pool: Pool, tol: float) -> int:
-    """As setbacks. The check's more precise residuals may end a stall near the solution."""
+    """The setbacks that stalls count as. The check's residuals may end one near the solution."""
     stalled = pool.pairs[pool.pairs["stalled"]]
     near = (stalled["top"] - stalled["bottom"] < _NEAR_STALL * tol).all()
     return 0 if not len(stalled) else _SETBACKS_IN_FLOAT32 if near else _MOST_SETBACKS

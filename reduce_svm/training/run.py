@@ -24,7 +24,7 @@ _SLICE_SECONDS = 30.0
 
 STALLED = (
     "the solver stalled before reaching tol. The problem is badly scaled: standardise the "
-    "features, or lower C, gamma, the degree or the largest weights."
+    "features, raise tol, or lower C, gamma, the degree or the largest weights."
 )
 
 

@@ -32,7 +32,8 @@ _PILOT_ROWS, _PILOT_TOL = 768, 0.02
 # checkpoint is resumed in the same unit.
 _PILOT_BOUND = 1000
 _FINEST_UNIT = 2.0**-10  # of the targets' spread
-_DEVIATIONS = 4  # spreads, which are at least the standard deviation of bell-shaped targets
+_FINEST_PILOT = 2.0**-15  # of the first; in some problems all decisions are truly 0
+_FINEST_TOL = 2.0**-36  # of the decision values, which float64 resolves with room to spare
 _FARTHEST_ERROR = 32  # spreads. Any farther target is an outlier, and counts as this far.
 
 Merit = Callable[[PairwiseModel, Block], Array]
@@ -114,7 +115,9 @@ class Regression(Task):
         counts = np.repeat(found.weighted_counts, 2)
         classes = Classes(np.arange(2), np.ones(2), counts, data, edges(found.sample))
         merit = _Explained.of(found.sample.target / unit, self.epsilon / unit, spread / unit)
-        problem = _in_units(_resolving(problem, _DEVIATIONS * spread), unit)
+        targets = found.sample.target
+        extent = max(self.epsilon, np.ptp(np.quantile(targets, [0.005, 0.995])), 4 * spread)
+        problem = _in_units(_resolving(problem, extent, targets), unit)
         return Statement(classes, problem, unit, merit, "Deviation explained")
 
     def _unit(self, sample: Block, spread: float, problem: Problem, seed: int) -> float:
@@ -172,27 +175,46 @@ class Novelty(Task):
         data, (seen, unseen) = _weighted(data, found), _pilot_rows(found.sample, seed)
         # Rounded, so that the order of summation cannot change the model.
         problem = replace(problem, nu=self.nu, total=self.nu * float(f"{found.weight:.12g}"))
-        spread = _density_spread(problem, seen, unseen)
-        problem = _resolving(problem, spread)
-        # Multipliers that average 1 suit the pilot, unless its tolerance would hide that spread.
-        guess = min(_power_of_two(problem.total / len(seen) / self.nu), 64 * spread)
+        even = _even_decisions(problem, seen, unseen)
+        # Multipliers that average 1 suit the pilot, unless its tolerance would hide all decisions.
+        guess = _power_of_two(
+            min(problem.total / len(seen) / self.nu, 32 * (_low_range(even) or 1))
+        )
         pilot = _pilot(_in_units(problem, guess), _aimed_at_zero(seen))
         shares = [self.nu / 2, min(1.5 * self.nu + 0.05, (1 + self.nu) / 2)]
         low, high = np.quantile(pilot.decisions(unseen.X), shares)
         unit = guess * _power_of_two(max((high - low) / 2, _PILOT_TOL))
+
+        problem = _resolving(problem, _decision_scale(problem, pilot, guess, seen, unseen), even)
 
         counts, sample = np.append(found.weighted_counts, 0), _aimed_at_zero(found.sample)
         classes = Classes(np.arange(2), np.ones(2), counts, data.map(_aimed_at_zero), sample)
         return Statement(classes, _in_units(problem, unit), unit, _is_inside, "Share inside")
 
 
-def _density_spread(problem: Problem, seen: Block, unseen: Block) -> float:
-    """The standard deviation of the decision values, were the total spread evenly over `seen`."""
-    shares = (seen.weight / seen.weight.sum())[:, None]
-    density = Expansion(problem.kernel, seen.X, shares, precise=True)
-    values = np.append(density(seen.X), density(unseen.X))
-    extent = np.ptp(values)  # which keeps the squares in range
-    return _power_of_two(problem.total * extent * (values / extent).std()) if extent else math.inf
+def _even_decisions(problem: Problem, seen: Block, unseen: Block) -> Array:
+    """The kernel sums of both sets of rows, were the total spread evenly over `seen`."""
+    weights = (problem.total * seen.weight / seen.weight.sum())[:, None]
+    density = Expansion(problem.kernel, seen.X, weights, precise=True)
+    return np.append(density(seen.X), density(unseen.X))
+
+
+def _decision_scale(
+    problem: Problem, pilot: PairwiseModel, unit: float, seen: Block, unseen: Block
+) -> float:
+    """The range of the `pilot`'s lower decisions, solved again while its tolerance hides them."""
+    X, finest = Block.join([seen, unseen]).X, unit * _FINEST_PILOT
+    while (scale := _low_range(pilot.decisions(X))) < min(
+        8 * _PILOT_TOL, 8 / unit
+    ) and unit > finest:
+        unit /= 32
+        pilot = _pilot(_in_units(problem, unit), _aimed_at_zero(seen))
+    return unit * max(scale, _PILOT_TOL)
+
+
+def _low_range(values: Array) -> float:
+    """Of about their lower half, where a one-class model has its border."""
+    return float(np.ptp(np.quantile(values, [0.05, 0.55])))
 
 
 def _aimed_at_zero(block: Block) -> Block:
@@ -231,9 +253,10 @@ def _power_of_two(value: float) -> float:
     return 2.0 ** math.floor(math.log2(value)) if value else 1.0
 
 
-def _resolving(problem: Problem, spread: float) -> Problem:
-    """`tol` suits decision values of a spread near 1. Where theirs is less, so is the gap's."""
-    return replace(problem, tol=problem.tol * min(1, spread))
+def _resolving(problem: Problem, scale: float, values: Array) -> Problem:
+    """`tol` suits decision `values` that vary on a scale of 1. On a smaller one it shrinks."""
+    finest = _FINEST_TOL * float(np.median(np.abs(values)))
+    return replace(problem, tol=min(problem.tol, max(problem.tol * _power_of_two(scale), finest)))
 
 
 def _in_units(problem: Problem, unit: float) -> Problem:

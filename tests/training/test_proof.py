@@ -142,6 +142,29 @@ def test_one_class_tol_follows_small_decision_values(parameters, weight):
     assert model.report_.kkt_gap < 0.01 * model.decision_function(X).std()
 
 
+@pytest.mark.parametrize("solver", ["smo", "isda"])
+def test_tiny_kernel_values_take_few_steps(monkeypatch, solver):
+    monkeypatch.setattr("reduce_svm.solver.dual._LITTLE_PATIENCE", 1000)
+    monkeypatch.setattr("reduce_svm.solver.dual._PATIENCE", 1000)
+    X = 1e-4 * np.random.default_rng(0).random((200, 3))
+    model = rs.TwoStageOneClassSVM(kernel="poly", gamma="auto", nu=0.1, solver=solver).fit(X)
+    assert model.report_.exact and abs((model.predict(X) == -1).mean() - 0.1) < 0.02
+
+
+def test_one_class_tol_is_not_set_by_a_few_huge_rows():
+    X = np.exp(2 * np.random.default_rng(0).normal(size=(1000, 3)))
+    model = rs.TwoStageOneClassSVM(kernel="poly", nu=0.1).fit(X)
+    assert model.report_.exact and (model.predict(X) == -1).mean() < 0.115
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e12])
+def test_targets_that_are_mostly_the_same_end_exact(offset):
+    X = np.random.default_rng(0).uniform(-1, 1, (500, 2))
+    y = np.exp(-50 * (X**2).sum(axis=1))
+    model = rs.TwoStageSVR(epsilon=0.01).fit(X, y + offset)
+    assert model.report_.exact and claims.true_gap(model, X, y + offset, np.ones(500)) <= model.tol
+
+
 def test_regression_tol_follows_small_targets():
     X, y = waves(500)
     usual = rs.TwoStageSVR(C=10, epsilon=0.1).fit(X, y)
