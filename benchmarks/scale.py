@@ -18,7 +18,7 @@ import reduce_svm as rs
 from benchmarks.harness import peers, print_header, print_row, timed, use_native_blas
 from benchmarks.memory import added_memory
 from pipelines.large_set import SETTINGS, excess_error, write_set
-from reduce_svm.training.report import Report
+from reduce_svm.pipeline.report import Report
 
 
 class _Run(NamedTuple):

@@ -15,7 +15,7 @@ _HOMES = {
     "FisherTreeFilter": "selection.fisher",
     "MEBClustering": "selection.meb",
     "MarginRecovery": "selection.margin_recovery",
-    "MemoryLimitError": "training.memory",
+    "MemoryLimitError": "pipeline.memory",
     "NeighborRecovery": "selection.neighbor_recovery",
     "PathSearchCV": "estimators.search",
     "RandomSelection": "selection.random",
@@ -28,7 +28,7 @@ _HOMES = {
     "evaluate": "persistence.evaluation",
     "export_libsvm": "persistence.libsvm_model",
     "load": "persistence.model_file",
-    "read": "dataset.readers",
+    "read": "readers",
     "save": "persistence.model_file",
     "write_predictions": "persistence.predictions",
 }
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from reduce_svm import sums as sums
     from reduce_svm import synthetic as synthetic
     from reduce_svm.dataset.dataset import Dataset as Dataset
-    from reduce_svm.dataset.readers import read as read
     from reduce_svm.estimators.encoder import TableEncoder as TableEncoder
     from reduce_svm.estimators.one_class import TwoStageOneClassSVM as TwoStageOneClassSVM
     from reduce_svm.estimators.search import PathSearchCV as PathSearchCV
@@ -53,6 +52,8 @@ if TYPE_CHECKING:
     from reduce_svm.persistence.model_file import load as load
     from reduce_svm.persistence.model_file import save as save
     from reduce_svm.persistence.predictions import write_predictions as write_predictions
+    from reduce_svm.pipeline.memory import MemoryLimitError as MemoryLimitError
+    from reduce_svm.readers import read as read
     from reduce_svm.selection.cascade import CascadeSelection as CascadeSelection
     from reduce_svm.selection.cluster_recovery import ClusterRecovery as ClusterRecovery
     from reduce_svm.selection.fisher import FisherTreeFilter as FisherTreeFilter
@@ -63,7 +64,6 @@ if TYPE_CHECKING:
     from reduce_svm.selection.random import RandomSelection as RandomSelection
     from reduce_svm.selection.selector import Selector as Selector
     from reduce_svm.selection.tree_sampling import TreeDirectedSampling as TreeDirectedSampling
-    from reduce_svm.training.memory import MemoryLimitError as MemoryLimitError
 
 
 def __getattr__(name: str) -> Any:

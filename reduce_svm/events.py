@@ -13,6 +13,28 @@ logger = logging.getLogger("reduce_svm")
 
 
 @dataclass(frozen=True)
+class Planned:
+    """The stages still to come, as far as known. It is sent again if they change."""
+
+    stages: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"to come: {', '.join(self.stages)}"
+
+
+@dataclass(frozen=True)
+class BudgetProgress:
+    """A budget fit's objective after a pass of the running stage, and its held-out scores."""
+
+    n_passes: int
+    objective: float
+    held_out: dict[str, float]
+
+    def __str__(self) -> str:
+        return f"pass {self.n_passes}, objective {self.objective:.6g}"
+
+
+@dataclass(frozen=True)
 class StageStarted:
     name: str
     rows_in: int = field(default=0, compare=False)
@@ -73,7 +95,7 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 
-Event = StageStarted | PassProgress | SolveProgress | Stage
+Event = Planned | BudgetProgress | StageStarted | PassProgress | SolveProgress | Stage
 
 _listeners: ContextVar[tuple[Callable[[Event], None], ...]] = ContextVar("listeners", default=())
 

@@ -14,7 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-_ON_A_CARD = ("tests/gpu/", "tests/solver/", "tests/estimators/", "tests/training/test_exact.py")
+_ON_A_GPU = ("tests/gpu/", "tests/solver/", "tests/estimators/", "tests/pipeline/test_exact.py")
 
 
 def pytest_addoption(parser):
@@ -29,8 +29,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--device") != "cuda":
         return
-    config.hook.pytest_deselected(items=[i for i in items if not i.nodeid.startswith(_ON_A_CARD)])
-    items[:] = [item for item in items if item.nodeid.startswith(_ON_A_CARD)]
+    config.hook.pytest_deselected(items=[i for i in items if not i.nodeid.startswith(_ON_A_GPU)])
+    items[:] = [item for item in items if item.nodeid.startswith(_ON_A_GPU)]
 
 
 @pytest.fixture(autouse=True)
@@ -45,8 +45,8 @@ def device(request):
         yield "cuda"  # those choose for themselves
         return
     patch = request.getfixturevalue("monkeypatch")
-    patch.setattr("reduce_svm.training.device.FIT_WORTH_A_CARD", 0)
-    patch.setattr("reduce_svm.runtime.devices.BLOCK_WORTH_A_CARD", 0)
+    patch.setattr("reduce_svm.pipeline.device.FIT_WORTH_A_GPU", 0)
+    patch.setattr("reduce_svm.runtime.devices.BLOCK_WORTH_A_GPU", 0)
     with allow_device("cuda"):
         yield "cuda"
 

@@ -10,7 +10,7 @@ import dask.config
 from distributed import Client, LocalCluster
 
 from reduce_svm.cli.interrupts import impatient
-from reduce_svm.dataset.engine import scratch_here
+from reduce_svm.execution.engine import scratch_here
 from reduce_svm.scratch import scratch_name
 
 _LOOPBACK = "127.0.0.1"

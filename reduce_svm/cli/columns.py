@@ -7,10 +7,10 @@ from typing import Any
 from reduce_svm.cli.arguments import section
 from reduce_svm.cli.unnamed import by_number, note_layout, read_bare
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.readers import read
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.persistence.model_file import ModelFile, read_model_file
 from reduce_svm.persistence.scaling import steps_of
+from reduce_svm.readers import read
 
 
 def require_labels(data: Dataset) -> None:
@@ -71,7 +71,7 @@ def _with_training_roles(
 
 def _text_columns(steps: list[Any], data: Dataset) -> list[Any]:
     """The CSV columns that were text in training. In these files they may look like numbers."""
-    from reduce_svm.dataset.readers.csv_files import feature_columns
+    from reduce_svm.readers.csv_files import feature_columns
 
     present, names = feature_columns(data), getattr(steps[0], "feature_names_in_", None)
     encoded = present if names is None or data.feature_names is None else names

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from reduce_svm.cli.interrupts import impatient
-from reduce_svm.dataset.settling import remove_copies
+from reduce_svm.execution.settling import remove_copies
 from reduce_svm.monitor.terminal import restore_cursor, show_progress
 from reduce_svm.monitor.text import printable
 

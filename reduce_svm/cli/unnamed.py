@@ -8,12 +8,12 @@ import numpy as np
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.readers import read
-from reduce_svm.dataset.readers.columns import as_columns, numbered
-from reduce_svm.dataset.readers.labels import GAPS
 from reduce_svm.estimators.scoring import MARKS
 from reduce_svm.persistence.model_file import ModelFile
 from reduce_svm.persistence.scaling import steps_of
+from reduce_svm.readers import read
+from reduce_svm.readers.columns import as_columns, numbered
+from reduce_svm.readers.labels import GAPS
 from reduce_svm.urls import is_url
 
 ROLES = ("target", "weight", "columns", "drop", "ids")

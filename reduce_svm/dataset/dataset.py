@@ -98,13 +98,13 @@ class Dataset:
         The call reads the data to count its classes; the parts are lazy, keep their source row
         numbers, and leave out rows without a label. A class of two rows or more is in both.
         """
-        from reduce_svm.dataset.splitting import split
+        from reduce_svm.sampling.splitting import split
 
         return split(self, test_size, random_state)
 
     def folds(self, k: int = 5, random_state: Any = None) -> "list[tuple[Dataset, Dataset]]":
         """`k` pairs like `split`'s, whose test parts hold each labelled row once."""
-        from reduce_svm.dataset.splitting import folds
+        from reduce_svm.sampling.splitting import folds
 
         return folds(self, k, random_state)
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, read_only, take_rows
 from reduce_svm.dataset.block import Block
-from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.jit import inline, no_alloc
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -20,7 +20,7 @@ def mix(z: np.uint64) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@hot
+@no_alloc
 def _draw(seed: int, rows: Array, out: Array) -> None:
     start = mix(np.uint64(seed) + _GOLDEN)
     for i in range(len(rows)):
@@ -42,7 +42,7 @@ def _entry_hash(value: float, column: int) -> np.uint64:
     return mixed if value != 0 else np.uint64(0)
 
 
-@hot
+@no_alloc
 def _hash_dense(X: Array, out: Array) -> None:
     for i in range(X.shape[0]):
         total = np.uint64(0)
@@ -51,7 +51,7 @@ def _hash_dense(X: Array, out: Array) -> None:
         out[i] = total
 
 
-@hot
+@no_alloc
 def _hash_sparse(values: Array, columns: Array, starts: Array, out: Array) -> None:
     for i in range(len(out)):
         total = np.uint64(0)
@@ -103,7 +103,7 @@ def distinct_rows(X: Matrix, codes: Array) -> Copies | None:
     return None if differ or (codes != codes[firsts]).any() else copies
 
 
-@hot
+@no_alloc
 def _number(hashes: Array, table: Array, firsts: Array, numbers: Array) -> int:
     """By linear probing in `table`, whose length is a power of two."""
     count, mask = 0, len(table) - 1

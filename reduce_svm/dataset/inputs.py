@@ -17,7 +17,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import FEWEST_ROWS, Dataset
 from reduce_svm.dataset.sources import graph_sources, mapped_sources, scanned_sources
 from reduce_svm.dataset.tables import as_array, as_pandas
-from reduce_svm.runtime.gpu import on_card, to_host
+from reduce_svm.runtime.gpu import on_gpu, to_host
 
 # Small enough to travel in a graph, and to keep several cores busy to the end.
 _PIECE_BYTES = 8 << 20
@@ -36,7 +36,7 @@ class HeldPiece:
         for start in range(0, len(self.block), step):
             whole = step >= len(self.block)
             block = self.block if whole else self.block.take(slice(start, start + step))
-            yield replace(block, X=to_host(block.X)) if on_card(block.X) else block
+            yield replace(block, X=to_host(block.X)) if on_gpu(block.X) else block
 
 
 def is_lazy(X: Any) -> bool:
@@ -103,10 +103,10 @@ def _weights(weight: Any, n_rows: int) -> Array:
 
 def hold(X: Any, y: Any, weight: Any) -> HeldPiece:
     """`y` and `weight` may be None, and `weight` one number."""
-    X = X if on_card(X) else to_host(X)
+    X = X if on_gpu(X) else to_host(X)
     if sp.issparse(X):
         X = sp.csr_array(X)
-    elif not (is_table(X) or on_card(X)):
+    elif not (is_table(X) or on_gpu(X)):
         X = np.asarray(X)
     columns: dict[str, Any] = {}
     for name, values in (("y", y), ("sample_weight", weight)):
@@ -125,7 +125,7 @@ def hold(X: Any, y: Any, weight: Any) -> HeldPiece:
 def _from_memory(X: Any, y: Any, weight: Any) -> Dataset:
     names = column_names(X)
     # Blocks become floats one by one, so that a large input is never copied whole.
-    array = type(X) is np.ndarray or on_card(X)
+    array = type(X) is np.ndarray or on_gpu(X)
     plain = is_table(X) or (array and X.dtype.kind in "biuf")
     if not (plain and X.ndim == 2 and X.size):
         X = check_array(to_host(X), accept_sparse="csr", ensure_all_finite=False, input_name="X")

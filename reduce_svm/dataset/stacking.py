@@ -8,8 +8,8 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
-from reduce_svm.dataset.passes import map_pieces, stream
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.passes import map_pieces, stream
 
 
 def stacked(

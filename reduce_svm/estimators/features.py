@@ -10,12 +10,12 @@ import scipy.sparse as sp
 from sklearn.utils.validation import validate_data
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric, rebased, with_columns
 from reduce_svm.dataset.tables import as_pandas
+from reduce_svm.execution.counting import counted
+from reduce_svm.execution.engine import open_engine
 
 
 def remember_features(estimator: Any, data: Dataset) -> None:

@@ -14,10 +14,10 @@ from reduce_svm.dataset.targets import without_labels
 from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.two_stage import TwoStageEstimator
+from reduce_svm.pipeline.settings import Settings
+from reduce_svm.pipeline.tasks import Novelty
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
-from reduce_svm.training.settings import Settings
-from reduce_svm.training.tasks import Novelty
 
 
 class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):

@@ -17,13 +17,13 @@ from reduce_svm.checks import (
     seed_of,
 )
 from reduce_svm.kernels.kernel import KERNEL_NAMES
+from reduce_svm.pipeline.settings import KernelChoice, Settings
+from reduce_svm.pipeline.tasks import Task
 from reduce_svm.selection.chain import Chain
 from reduce_svm.selection.margin_recovery import MarginRecovery
 from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
-from reduce_svm.training.settings import KernelChoice, Settings
-from reduce_svm.training.tasks import Task
 from reduce_svm.urls import local_path
 
 

@@ -13,10 +13,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
 from reduce_svm.arrays import Array
-from reduce_svm.dataset.branches import branch_out
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
 from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.execution.branches import branch_out
+from reduce_svm.execution.engine import Engine
 
 _LEAST_SHARE = 512 << 20  # of memory_limit, for fits to run side by side
 

@@ -10,10 +10,10 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
-from reduce_svm.dataset.passes import fold
-from reduce_svm.dataset.survey import checked_weights, factorise
 from reduce_svm.dataset.targets import real_targets
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.passes import fold
+from reduce_svm.sampling.survey import checked_weights, factorise
 
 MARKS = " \t.,;:'\""
 

@@ -19,16 +19,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.checks import check_choice
-from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
-from reduce_svm.dataset.settling import copied
 from reduce_svm.dataset.tables import as_array, as_pandas, collected
-from reduce_svm.estimators.given import is_given
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.estimators.user_kernel import is_user_kernel
 from reduce_svm.events import Stage, StageStarted, emit
-from reduce_svm.training.prepare import scale_gamma
+from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.settling import copied
+from reduce_svm.pipeline.prepare import scale_gamma
 
 _DEFAULT_C = (0.1, 1.0, 10.0, 100.0)
 _DEFAULT_GAMMA_FACTORS = (0.25, 1.0, 4.0, 16.0)  # times the value of "scale"
@@ -214,7 +214,7 @@ def _parts_of(estimator: Any) -> tuple[Any, str, TwoStageSVC]:
     name, svc = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
     if not isinstance(svc, TwoStageSVC):
         raise TypeError("The estimator must be a TwoStageSVC, or a Pipeline that ends in one.")
-    if is_given(svc.kernel):
+    if is_user_kernel(svc.kernel):
         raise ValueError("For a callable or precomputed kernel, use GridSearchCV.")
     return estimator[:-1] if name and len(estimator) > 1 else None, name and f"{name}__", svc
 

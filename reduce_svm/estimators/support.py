@@ -11,9 +11,9 @@ from reduce_svm.arrays import Array, combine_rows, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
 from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
+from reduce_svm.pipeline.report import Report
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.stored import Stored
-from reduce_svm.training.report import Report
 
 
 class SupportVectorEstimator(BlockEstimator):
@@ -34,11 +34,11 @@ class SupportVectorEstimator(BlockEstimator):
         return 1
 
     def _like_input(self, matrix: Any) -> Any:
-        sparse = sp.issparse(self._model.support.X) and not self._model.kernel.given
+        sparse = sp.issparse(self._model.support.X) and not self._model.kernel.user
         return sp.csr_matrix(matrix) if sparse else matrix
 
     def _on_model_device(self, function: BlockFunction) -> BlockFunction:
-        if self._model.kernel.given:
+        if self._model.kernel.user:
             return function
         support, linear = self._model.support, self._model.kernel.name == "linear"
         centres = len(self._model.bias) if linear else len(support)
@@ -54,7 +54,7 @@ class SupportVectorEstimator(BlockEstimator):
 
     @property
     def support_vectors_(self) -> Any:
-        if self._fitted.kernel.given:
+        if self._fitted.kernel.user:
             return np.empty((0, 0))  # as in `SVC`
         return self._like_input(self._fitted.support.X.astype(np.float64, copy=False))
 

@@ -14,18 +14,23 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.conversion import as_sklearn_svc
-from reduce_svm.estimators.given import GivenRows, is_given, refuse_given, with_objects
 from reduce_svm.estimators.pairwise import PairwiseClassifier
 from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.probabilities import Calibrated, refuse_calibrated
 from reduce_svm.estimators.two_stage import TwoStageEstimator
+from reduce_svm.estimators.user_kernel import (
+    UserKernelRows,
+    is_user_kernel,
+    refuse_user_kernel,
+    with_objects,
+)
+from reduce_svm.pipeline.settings import Settings
+from reduce_svm.pipeline.tasks import Classification
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.pool import Pool
 from reduce_svm.stored import Stored
-from reduce_svm.training.settings import Settings
-from reduce_svm.training.tasks import Classification
 
 Solved = tuple[Callable[[], Pool], float]
 
@@ -150,7 +155,7 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
 
     def settings(self) -> Settings:
         """The parameters, checked."""
-        settings = settings_of(self, Classification(), is_given(self.kernel))
+        settings = settings_of(self, Classification(), is_user_kernel(self.kernel))
         self._check_decision_parameters()
         return settings
 
@@ -162,8 +167,8 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
     def fit_from(self, last: Solved | None, X: Any, y: Any, sample_weight: Any) -> Solved | None:
         """`fit`, which is faster given what this returned for the same data and a smaller C."""
         settings = self.settings()
-        if is_given(self.kernel):
-            given = GivenRows.of(self.kernel, X)
+        if is_user_kernel(self.kernel):
+            given = UserKernelRows.of(self.kernel, X)
             data = self._labelled(given.positions, y, sample_weight)
             trained = self._train(data, given.settings(settings))
             trained = replace(trained, model=given.published(trained.model), data=given.source)
@@ -192,7 +197,7 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
 
     def to_sklearn(self) -> Any:
         """A fitted `sklearn.svm.SVC` with this decision function. It needs no `reduce_svm`."""
-        refuse_given(self._fitted, "The converted SVC")
+        refuse_user_kernel(self._fitted, "The converted SVC")
         refuse_calibrated(self.calibrated(), "scikit-learn's SVC")
         return as_sklearn_svc(self, self._fitted)
 

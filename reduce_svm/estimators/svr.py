@@ -6,10 +6,10 @@ from reduce_svm.checks import check_not_negative
 from reduce_svm.estimators.base import BlockFunction, BlockRegressor
 from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.two_stage import TwoStageEstimator
+from reduce_svm.pipeline.settings import Settings
+from reduce_svm.pipeline.tasks import Regression
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
-from reduce_svm.training.settings import Settings
-from reduce_svm.training.tasks import Regression
 
 
 class TwoStageSVR(BlockRegressor, TwoStageEstimator):

@@ -13,11 +13,11 @@ from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.support import SupportVectorEstimator
 from reduce_svm.monitor.watch import watched
+from reduce_svm.pipeline.settings import Settings
+from reduce_svm.pipeline.train import Trained, train
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool
 from reduce_svm.stored import Stored
-from reduce_svm.training.settings import Settings
-from reduce_svm.training.train import Trained, train
 
 
 class TwoStageEstimator(SupportVectorEstimator):

@@ -67,7 +67,7 @@ class BoundedExpansion:
 
     def _of_group(self, X: Matrix, group: int, dtype: type, enough: float) -> tuple[Array, Array]:
         """The sums, of shape (m, n), and their errors, which broadcast to that."""
-        if dtype is np.longdouble or self._kernel.given or not self._weights.nnz:
+        if dtype is np.longdouble or self._kernel.user or not self._weights.nnz:
             weights = self._weights[:, self._groups[group]]
             return plain_sums(self._kernel, X, self._centres, weights, self._n_terms, dtype)
         if dtype not in self._expansions:

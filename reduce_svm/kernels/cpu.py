@@ -59,7 +59,7 @@ def _add_sums(
 ) -> None:
     grouped, picks, order = chosen
     dtype, m = targets.space.dtype, len(picks)
-    if given := targets.space.kernel.given:
+    if given := targets.space.kernel.user:
         factors = weights[0][:, None] if len(out) == 1 else sp.csr_array(weights, (m, len(out)))
         for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
             out[:, : len(targets)] += factors[rows].T @ values
@@ -88,7 +88,7 @@ def empty_tile(targets: Points, n_rows: int) -> Array:
 
 def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks: Array) -> None:
     """Row `places[s]` of `out`, `targets.padded` wide, becomes k(sources[picks[s]], targets)."""
-    if given := targets.space.kernel.given:
+    if given := targets.space.kernel.user:
         out[places, len(targets) :] = 0
         for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
             with np.errstate(over="ignore"):  # the solver then goes on in float64

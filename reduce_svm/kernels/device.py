@@ -40,6 +40,6 @@ class Device(Protocol):
 
 
 def device_of(points: Points) -> Device:
-    if points.space.on_card:
+    if points.space.on_gpu:
         return cuda
     return cpu

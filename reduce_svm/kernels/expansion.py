@@ -10,12 +10,12 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, combine_rows, dense_parts, squared_norms, take_rows
 from reduce_svm.kernels.device import device_of
-from reduce_svm.kernels.given import Given
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
 from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.user import UserKernel
 
 _NARROW = 64  # columns up to which a dense copy of a block of sparse rows is no burden
 
@@ -63,9 +63,9 @@ class Expansion(_Weighted):
             decay = kernel.gamma * squared_norms(X[:, width:])
             return sums * np.exp(-decay) if kernel.uses_distance else sums
         assert X.shape[1] == width  # the compiled loops check no bounds
-        if sp.issparse(X) and not (points.space.sparse or points.space.on_card or width <= _NARROW):
+        if sp.issparse(X) and not (points.space.sparse or points.space.on_gpu or width <= _NARROW):
             return np.hstack([self._sums(part, weights) for _, part in dense_parts(X)])
-        if not (points.space.on_card and X.shape[0]):
+        if not (points.space.on_gpu and X.shape[0]):
             return self._sums(X, weights)
         n, parts = X.shape[0], []
         device_of(points).in_parts(n, n, lambda rows: parts.append(self._sums(X[rows], weights)))
@@ -102,10 +102,10 @@ def _folded(kernel: Kernel, centres: Matrix, weights: Any) -> tuple[Space, Matri
     return Space.suited_to(kernel, sums, np.float64), sums
 
 
-class GivenExpansion(_Weighted):
+class UserExpansion(_Weighted):
     """An `Expansion` of a kernel that the user supplies, whose rows may be anything."""
 
-    def __init__(self, given: Given, centres: Matrix, weights: Any) -> None:
+    def __init__(self, given: UserKernel, centres: Matrix, weights: Any) -> None:
         super().__init__(centres, weights)
         self._given = given
 

@@ -23,7 +23,7 @@ from reduce_svm.kernels.groups import grouped
 from reduce_svm.kernels.places import bounding_boxes
 from reduce_svm.kernels.points import Points
 from reduce_svm.runtime.blas import serial_blas
-from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.jit import inline, no_alloc
 from reduce_svm.runtime.simd import (
     accumulate,
     aligned_empty,
@@ -148,13 +148,13 @@ def _node_values(
             store(out, at + node * step, exp2(maximum((gap * -2) * gap, -bits)))
 
 
-@hot
+@no_alloc
 def _tabulate(panels: Array, nodes: Array, edges: Array, bits: float, out: Array) -> None:
     for first in range(0, out.shape[1], lanes(panels)):
         _node_values(panels, first, nodes, edges, bits, out, first, out.shape[1])
 
 
-@hot
+@no_alloc
 def _read(
     tickets: Array,
     workspace: loops.Workspace,

@@ -10,7 +10,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.loops import CLOSENESS, GROUP, Rows, Shape
-from reduce_svm.runtime.jit import hot, inline, jit
+from reduce_svm.runtime.jit import inline, jit, no_alloc
 from reduce_svm.runtime.simd import item
 
 _KEY_COLUMNS = 50  # as many bits as a float64 holds
@@ -46,7 +46,7 @@ def order_by_pattern(rows: Rows, picks: Array, bits: Array) -> Array:
     return keys.argsort()
 
 
-@hot
+@no_alloc
 def _pattern_keys(rows: Rows, picks: Array, bits: Array, keys: Array) -> None:
     values, columns, starts, _ = rows
     for s in range(len(picks)):

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from reduce_svm.archive import require
 from reduce_svm.kernels import loops
-from reduce_svm.kernels.given import Given, columns_at
+from reduce_svm.kernels.user import UserKernel, columns_at
 
 KERNEL_NAMES = ("rbf", "linear", "poly", "sigmoid")
 _FORMS = {
@@ -28,14 +28,14 @@ class Kernel:
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
-    given: Given | None = None
+    user: UserKernel | None = None
 
     @classmethod
-    def of(cls, given: Given) -> Self:
-        return cls("given", 0.0, given=given)
+    def of(cls, given: UserKernel) -> Self:
+        return cls("given", 0.0, user=given)
 
     def pack(self) -> list[Any]:
-        if self.given:
+        if self.user:
             raise TypeError("A callable kernel cannot be saved: a model file holds no code.")
         return [self.name, self.gamma, self.degree, self.coef0]
 
@@ -61,8 +61,8 @@ class Kernel:
     @property
     def definite(self) -> bool:
         """Whether the dual is convex, so that a KKT point is the optimum."""
-        if self.given:
-            return self.given.definite
+        if self.user:
+            return self.user.definite
         return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
 
     @property
@@ -88,7 +88,7 @@ class Kernel:
         return degree * math.log10(max(squared_norm + abs(coef0), 1e-300))
 
 
-PRECOMPUTED = Kernel("precomputed", 0.0, given=Given(columns_at))  # of a fitted model
+PRECOMPUTED = Kernel("precomputed", 0.0, user=UserKernel(columns_at))  # of a fitted model
 
 
 def overflow_error(kernel: Kernel) -> ValueError:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot, inline, summing
+from reduce_svm.runtime.jit import inline, no_alloc, summing
 from reduce_svm.runtime.simd import (
     accumulate,
     exp2,
@@ -49,7 +49,7 @@ _RUN = 8  # terms added in float32 before the float64 total; more would cost acc
 _TWO_LOG2_E = 2 * np.log2(np.e)
 
 
-@hot
+@no_alloc
 def pack_panels(X: Array, panels: Array) -> None:
     n, d = X.shape
     width = lanes(panels)
@@ -242,7 +242,7 @@ def _keep_nearby(nearby: Nearby, number: int, picks: Array, scratch: Array) -> i
     return count
 
 
-@hot
+@no_alloc
 def tile_loop(
     tickets: Array,
     shape: Shape,
@@ -270,7 +270,7 @@ def tile_loop(
         _close_panel(targets, workspace, first, used)
 
 
-@hot
+@no_alloc
 def sum_loop(
     tickets: Array,
     shape: Shape,

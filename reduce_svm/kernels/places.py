@@ -3,7 +3,7 @@
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 
 _LEAF = 16
 _PROBES = 24
@@ -23,7 +23,7 @@ def bounding_boxes(X: Array, lanes: int) -> Array:
     return boxes
 
 
-@hot
+@no_alloc
 def _bound(X: Array, lanes: int, boxes: Array) -> None:
     for i in range(len(X)):
         low, high, row, opens = boxes[i // lanes, 0], boxes[i // lanes, 1], X[i], i % lanes == 0
@@ -32,7 +32,7 @@ def _bound(X: Array, lanes: int, boxes: Array) -> None:
             high[k] = row[k] if opens or row[k] > high[k] else high[k]
 
 
-@hot
+@no_alloc
 def _split(X: Array, order: Array, moments: Array, stack: Array) -> None:
     """Cuts at the mean of the most spread feature, which unlike a median parts a 0/1 column."""
     stack[0, 0], stack[0, 1], depth = 0, len(order), 1

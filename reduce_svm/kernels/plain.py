@@ -27,9 +27,9 @@ def plain_sums(
     centres, factors = take_rows(centres, used), sp.csr_array(weights[used].astype(dtype))
     sums, errors = np.zeros((2, factors.shape[1], X.shape[0]), dtype)
     u = unit_roundoff(dtype)
-    if kernel.given:
+    if kernel.user:
         totals = abs(factors).sum(axis=0)[:, None]
-        for rows, values in kernel.given.tiles(X, centres):
+        for rows, values in kernel.user.tiles(X, centres):
             sums[:, rows] = (values.astype(dtype, copy=False) @ factors).T
             errors[:, rows] = (n_terms + 2) * totals * np.abs(values).max(axis=1)
         return sums, HIGHER_ORDERS * u * errors

@@ -16,7 +16,7 @@ from reduce_svm.runtime.simd import aligned_empty, lanes_of
 if TYPE_CHECKING:
     from reduce_svm.kernels.space import Space
 
-_GIVEN_COST = 1000  # so that values which come through Python are kept
+_USER_COST = 1000  # so that values which come through Python are kept
 _COARSEST_DISTANCE = 5e-4  # the rounding of a scaled squared distance that a solver can bear
 _NO_COLUMNS, _NO_STARTS = np.empty(0, np.uint32), np.empty(0, np.int64)
 
@@ -39,8 +39,8 @@ class Points:
     @cached_property
     def cost(self) -> float:
         """The work of one kernel value, in multiply-adds."""
-        if self.space.kernel.given:
-            return _GIVEN_COST
+        if self.space.kernel.user:
+            return _USER_COST
         if self.space.sparse:
             return 12 + 2 * self.matrix.nnz / max(1, len(self))
         return 8 + self.matrix.shape[1]
@@ -50,7 +50,7 @@ class Points:
 
         It is infinite where distances from dot products lose their digits at this precision.
         """
-        if given := self.space.kernel.given:
+        if given := self.space.kernel.user:
             return math.log10(given.magnitude)
         if self.space.direct:
             return 0.0 if np.isfinite(self.matrix).all() else np.inf

@@ -19,11 +19,11 @@ from reduce_svm.arrays import (
     value_cost,
 )
 from reduce_svm.kernels import loops
-from reduce_svm.kernels.cuda.points import CardPoints
+from reduce_svm.kernels.cuda.points import GpuPoints
 from reduce_svm.kernels.groups import pattern_bits, pays_to_group
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.points import Points
-from reduce_svm.runtime.jit import hot, summing
+from reduce_svm.runtime.jit import no_alloc, summing
 from reduce_svm.runtime.threads import allowed_device
 
 GRID_FEATURES = 3
@@ -57,7 +57,7 @@ class Space:
         Whether most pairs of rows are too far apart to matter, so that sorting by place pays.
     gridded : bool
         Whether a sum may go through a `Grid`.
-    on_card : bool
+    on_gpu : bool
         Whether points live on the GPU, which neither sorts them nor skips zeros of dense rows.
     columns : sorted array, or None for all
         Those in use in the rows that the space is suited to, if they are few of many. Any other
@@ -74,12 +74,12 @@ class Space:
     pattern: Array = field(default_factory=lambda: np.empty(0))
     local: bool = False
     gridded: bool = False
-    on_card: bool = False
+    on_gpu: bool = False
     columns: Array | None = None
 
     @classmethod
     def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
-        if kernel.given:  # whose rows are positions, and must stay as they are
+        if kernel.user:  # whose rows are positions, and must stay as they are
             dtype = dtype if X.max(initial=0) < 2**24 else np.float64
             return cls(kernel, dtype, direct=True)
         sampled = min(_SAMPLE_ROWS, max(_FEWEST_SAMPLED, int(_SAMPLE_VALUES / value_cost(X))))
@@ -88,15 +88,15 @@ class Space:
         far = (2 * mean**2 > square) & kernel.uses_distance
         if kernel.decays and (mean[far] ** 2).sum() * kernel.scale**2 <= _HARMLESS_OFFSET:
             far[:] = False
-        on_card = allowed_device() == "cuda"
-        plain = cls(kernel, dtype, columns[far], mean[far], on_card=on_card)
+        on_gpu = allowed_device() == "cuda"
+        plain = cls(kernel, dtype, columns[far], mean[far], on_gpu=on_gpu)
 
         norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
         cancels, density = kernel.decays and not norm <= _MILD_NORM, filled.sum() / d
-        skips_zeros = density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_card
+        skips_zeros = density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_gpu
         stays_sparse = sp.issparse(X) and (skips_zeros or density < _NEVER_DENSE)
         if kernel.uses_distance and not stays_sparse and (cancels or not plain._suits_dots(X)):
-            sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_card
+            sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_gpu
             local = sortable and _mostly_far(kernel, sample)
             gridded = kernel.name == "rbf" and d <= GRID_FEATURES
             return replace(plain, direct=True, local=local, gridded=gridded)
@@ -115,7 +115,7 @@ class Space:
         d, wide = X.shape[1], X.shape[1] >= _WIDE
         if not self.kernel.decays:
             return wide
-        if not wide and (d <= _FEW or self.kernel.compact or self.on_card):
+        if not wide and (d <= _FEW or self.kernel.compact or self.on_gpu):
             return False
         origin = self._origin(d)
         farthest = max(_largest_norm(read_only(part), origin) for _, part in dense_parts(X))
@@ -151,7 +151,7 @@ class Space:
             for rows, part in dense_parts(X):
                 _scale_dense(read_only(part), centre, self.kernel.scale, matrix[rows])
         points = Points(self, matrix if self.columns is None else renumbered(matrix, self.columns))
-        return cast(Points, CardPoints(points)) if self.on_card else points
+        return cast(Points, GpuPoints(points)) if self.on_gpu else points
 
     def _scale_sparse(self, X: Matrix) -> Matrix:
         if len(self.centred):
@@ -189,7 +189,7 @@ def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
     return bool(np.mean(kernel.scale**2 * squared_norms(steps) > far) > 0.5)
 
 
-@hot
+@no_alloc
 def _scale_dense(X: Array, centre: Array, scale: float, out: Array) -> None:
     """In float64, so that a far centre costs no digits."""
     for i in range(X.shape[0]):
@@ -208,7 +208,7 @@ def _largest_norm(X: Array, centre: Array) -> float:
     return largest
 
 
-@hot
+@no_alloc
 def _count_nonzeros(X: Array, centre: Array, starts: Array) -> None:
     for i in range(X.shape[0]):
         count = 0
@@ -217,7 +217,7 @@ def _count_nonzeros(X: Array, centre: Array, starts: Array) -> None:
         starts[i + 1] = starts[i] + count
 
 
-@hot
+@no_alloc
 def _copy_nonzeros(X: Array, centre: Array, scale: float, values: Array, columns: Array) -> None:
     """Writes every entry and keeps only the nonzeros, since a branch would mispredict."""
     at = np.uintp(0)

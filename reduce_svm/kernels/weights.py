@@ -15,7 +15,7 @@ class SharedWeights:
         self.picks = np.flatnonzero(np.diff(weights.indptr))
         starts = np.append(weights.indptr[self.picks], weights.nnz).astype(np.int64)
         self.parts = (weights.data.astype(np.float64), weights.indices.astype(np.int64), starts)
-        self.on_card: dict[Any, tuple[Any, ...]] = {}  # the card's own layout, by precision
+        self.on_gpu: dict[Any, tuple[Any, ...]] = {}  # the card's own layout, by precision
 
     def of_sign(self, sign: int) -> "SharedWeights":
         """Only the positive weights, or only the negative ones."""
@@ -26,4 +26,4 @@ class SharedWeights:
         return SharedWeights(sp.csr_array(parts, (len(counts) - 1, self.n_outputs)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "on_card": {}}
+        return {**vars(self), "on_gpu": {}}

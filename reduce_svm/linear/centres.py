@@ -16,8 +16,7 @@ from reduce_svm.arrays import Array, Matrix, stack_rows, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys, row_hashes
-from reduce_svm.dataset.passes import fold
-from reduce_svm.dataset.survey import SamplePlan, checked_weights
+from reduce_svm.execution.passes import fold
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.points import Points
@@ -25,8 +24,9 @@ from reduce_svm.kernels.primitives import tile
 from reduce_svm.kernels.space import Space
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
-from reduce_svm.training.job import Job
-from reduce_svm.training.settings import KernelChoice
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.settings import KernelChoice
+from reduce_svm.sampling.survey import SamplePlan, checked_weights
 
 
 class KernelValues(FeatureMap):

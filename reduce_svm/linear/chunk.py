@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, read_only
-from reduce_svm.runtime.jit import hot, inline, summing
+from reduce_svm.runtime.jit import inline, no_alloc, summing
 from reduce_svm.runtime.simd import accumulate, lanes, load
 
 _NO_COLUMNS = np.empty(0, np.uint64)
@@ -90,7 +90,7 @@ class Chunk(NamedTuple):
         return np.empty(8 * longest + 1, np.uint32)
 
 
-@hot
+@no_alloc
 def _copy_dense(flat: Array, width: int, rows: Array, out: Array) -> None:
     """A run of consecutive rows goes in one loop, which vectorises however narrow they are."""
     first = 0
@@ -102,7 +102,7 @@ def _copy_dense(flat: Array, width: int, rows: Array, out: Array) -> None:
             first = i
 
 
-@hot
+@no_alloc
 def _copy_sparse(values: Array, columns: Array, firsts: Array, out: Chunk) -> None:
     for i in range(len(firsts)):
         first, start = np.uintp(firsts[i]), np.uintp(out.starts[i])
@@ -162,7 +162,7 @@ def squared_norm(chunk: Chunk, i: int, table: Array) -> float:
     return total
 
 
-@hot
+@no_alloc
 def dot_each(chunk: Chunk, constant: float, weights: Array, out: Array, first: int) -> None:
     """`out[p, first + i]` becomes the product of example i and `weights[p]`."""
     for p in range(len(weights)):
@@ -170,7 +170,7 @@ def dot_each(chunk: Chunk, constant: float, weights: Array, out: Array, first: i
             out[p, first + i] = dot(chunk, constant, i, weights[p])
 
 
-@hot
+@no_alloc
 def add_each(chunk: Chunk, constant: float, amounts: Array, places: Array, sums: Array) -> None:
     """Add `amounts[i]` times example i to `sums[places[i]]`."""
     for i in range(len(amounts)):

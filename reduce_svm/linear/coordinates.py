@@ -18,7 +18,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.events import emitter
 from reduce_svm.linear.chunk import Chunk, add, add_each, dot, overflow_error, squared_norm
 from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
-from reduce_svm.runtime.jit import hot, inline, summing
+from reduce_svm.runtime.jit import inline, no_alloc, summing
 from reduce_svm.runtime.threads import check_stop, thread_map
 
 _MOST_SWEEPS = 100  # between two looks at all examples
@@ -195,7 +195,7 @@ def _violation(loss: Loss, shortfall: float, share: float) -> float:
     return push if share == 0 else -push if share == loss.cap else abs(push)
 
 
-@hot
+@no_alloc
 def judge(loss: Loss, costs: Array, shares: Array, products: Array) -> tuple[float, float, float]:
     """The examples' terms in the objective, the bound and the gap.
 
@@ -211,7 +211,7 @@ def judge(loss: Loss, costs: Array, shares: Array, products: Array) -> tuple[flo
     return value, bound, gap
 
 
-@hot
+@no_alloc
 def _sweep_chunk(
     chunk: Chunk,
     constant: float,
@@ -248,7 +248,7 @@ def _sweep_chunk(
         add(chunk, constant, i, costs[e] * (shares[e] - share) / stiffness, w)
 
 
-@hot
+@no_alloc
 def _cancel_chunk(
     chunk: Chunk,
     examples: Array,

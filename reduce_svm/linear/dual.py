@@ -17,16 +17,16 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes, stands_for
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
+from reduce_svm.execution.passes import added, fold
 from reduce_svm.linear.conditioning import feature_scales
 from reduce_svm.linear.coordinates import Duals, descend, half_square, judge
 from reduce_svm.linear.problem import Bounds, Problem, progress
+from reduce_svm.pipeline.job import Job
+from reduce_svm.sampling.classes import Classes, stands_for
 from reduce_svm.selection.recovery import in_chunks
-from reduce_svm.training.job import Job
 
 _GRADES = 256
 _GRADES_AN_OCTAVE, _FINEST = 3, 2.0**-30

@@ -9,7 +9,7 @@ import scipy.linalg
 from reduce_svm.arrays import Array
 from reduce_svm.linear.chunk import Chunk, add, overflow_error
 from reduce_svm.runtime.blas import serial_blas
-from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.jit import inline, no_alloc
 from reduce_svm.runtime.simd import (
     accumulate,
     aligned_empty,
@@ -73,7 +73,7 @@ def solve_ridge(upper: Array, scale: float, right: Array) -> Array:
     raise np.linalg.LinAlgError("The sums of products are not positive definite.")
 
 
-@hot
+@no_alloc
 def _add_sparse(chunk: Chunk, constant: float, weights: Array, size: int, sums: Array) -> None:
     for i in range(len(weights)):
         if weights[i]:
@@ -82,7 +82,7 @@ def _add_sparse(chunk: Chunk, constant: float, weights: Array, size: int, sums: 
             add(chunk, constant, i, weights[i] * constant, sums[size - 1][:size])
 
 
-@hot
+@no_alloc
 def _add_dense(
     chunk: Chunk, constant: float, weights: Array, size: int, buffer: Array, sums: Array
 ) -> None:

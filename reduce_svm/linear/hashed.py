@@ -10,7 +10,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import mix
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap, inner_features
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 
 _MOST_BITS = 32
 
@@ -59,7 +59,7 @@ class Hashed(FeatureMap):
         return chunk
 
 
-@hot
+@no_alloc
 def _hash(value_bits: Array, columns: Array, seed: np.uint64, mask: np.uint64) -> None:
     salt = mix(~seed)
     for k in range(len(columns)):

@@ -9,15 +9,15 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.passes import fold
-from reduce_svm.dataset.survey import checked_weights, factorise, united
+from reduce_svm.execution.passes import fold
 from reduce_svm.linear.chunk import add_each
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
-from reduce_svm.training.job import Job
-from reduce_svm.training.memory import MemoryPlan
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.memory import MemoryPlan
+from reduce_svm.sampling.classes import class_weights
+from reduce_svm.sampling.survey import checked_weights, factorise, united
 
 _ROUNDING = 1e-10  # of a class's weight, what subtracting all of it may leave
 

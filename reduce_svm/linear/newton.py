@@ -13,15 +13,15 @@ import numpy as np
 
 from reduce_svm.arrays import Array, read_only
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes, stands_for
-from reduce_svm.dataset.passes import added, fold
 from reduce_svm.events import emit
+from reduce_svm.execution.passes import added, fold
 from reduce_svm.linear.chunk import Chunk, add, dot
 from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
 from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
-from reduce_svm.runtime.jit import hot
+from reduce_svm.pipeline.job import Job
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.threads import thread_map
-from reduce_svm.training.job import Job
+from reduce_svm.sampling.classes import Classes, stands_for
 
 _STEPS = np.append(0, 2 ** np.linspace(-16, 0, 47))  # at which a pass measures a step's slope
 _FIRST_WIDTH, _NARROWEST = 2.0, 1e-11
@@ -174,7 +174,7 @@ def _merge(parts: Sequence[list[_Measure]]) -> list[_Measure]:
     return [_Measure(*map(added, zip(*measures, strict=True))) for measures in by_trial]
 
 
-@hot
+@no_alloc
 def _measure_chunk(
     chunk: Chunk,
     constant: float,

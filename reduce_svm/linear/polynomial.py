@@ -10,7 +10,7 @@ from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_real
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 
 _DENSE_PAYS = 0.55  # share of nonzeros from which skipping the zeros costs more than it saves
 
@@ -47,7 +47,7 @@ class Degree2(FeatureMap):
         return out
 
 
-@hot
+@no_alloc
 def _count_nonzeros(rows: Chunk, out: Array) -> None:
     for i in range(len(out)):
         values, count = rows.values[rows.starts[i] : rows.starts[i + 1]], 0
@@ -56,7 +56,7 @@ def _count_nonzeros(rows: Chunk, out: Array) -> None:
         out[i] = count
 
 
-@hot
+@no_alloc
 def _multiply(
     rows: Chunk, scale: float, shift: float, width: int, z: Array, places: Array, out: Chunk
 ) -> None:

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_real, check_whole, refuse, seed_of
-from reduce_svm.dataset.classes import class_weights
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.sources import Source
 from reduce_svm.estimators.features import remember_features
@@ -25,9 +24,10 @@ from reduce_svm.linear.model import LinearClassifier, LinearModel
 from reduce_svm.linear.moments import Moments, require_room, summed
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.settings import KernelChoice
+from reduce_svm.sampling.classes import class_weights
 from reduce_svm.stored import Stored
-from reduce_svm.training.job import Job
-from reduce_svm.training.settings import KernelChoice
 
 
 class ProximalSVC(LinearClassifier):

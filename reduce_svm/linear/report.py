@@ -6,8 +6,8 @@ from typing import Self
 
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.linear.problem import Bounds
-from reduce_svm.training.job import Job
-from reduce_svm.training.report import Report
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.report import Report
 
 
 @dataclass(frozen=True, repr=False)

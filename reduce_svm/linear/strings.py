@@ -15,7 +15,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.linear.chunk import Chunk, squared_norm
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.linear.letters import ANY_LENGTH, lettered, string_dataset
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 
 _MOST_ORDERS = 100
 _ODD_BASE = 0x9E3779B97F4A7C15
@@ -110,7 +110,7 @@ class WeightedDegree(_KMers):
     _by_position = True
 
 
-@hot
+@no_alloc
 def _list_kmers(
     strings: Chunk,
     scales: Array,
@@ -142,7 +142,7 @@ def _list_kmers(
                 at += count
 
 
-@hot
+@no_alloc
 def _normalise(chunk: Chunk, table: Array) -> None:
     for i in range(len(chunk.starts) - 1):
         scale = squared_norm(chunk, i, table) ** -0.5

@@ -12,13 +12,11 @@ from reduce_svm.archive import require
 from reduce_svm.arrays import Array
 from reduce_svm.checks import check_choice, check_real, check_whole, seed_of
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import with_columns
-from reduce_svm.dataset.passes import first_block
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.features import labelled_like, remember_features
 from reduce_svm.estimators.parameters import check_class_weight
+from reduce_svm.execution.passes import first_block
 from reduce_svm.linear import dual, newton
 from reduce_svm.linear.conditioning import DWARFS, Reflected, untangled
 from reduce_svm.linear.features import FeatureMap, check_features
@@ -28,8 +26,10 @@ from reduce_svm.linear.model import LinearClassifier, LinearModel
 from reduce_svm.linear.problem import LOSSES, Bounds, Loss, Problem, cost_table
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
+from reduce_svm.pipeline.job import Job
+from reduce_svm.sampling.classes import Classes
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.stored import Stored
-from reduce_svm.training.job import Job
 
 # Newton's method is the faster for few features. For some more, it still needs the fewer passes,
 # and minds no scale: sweeps grow with the hardness, an example's cost times its squared norm.

@@ -12,7 +12,7 @@ from reduce_svm.arrays import Array, Matrix, stack_rows, take_rows, to_dense
 from reduce_svm.checks import check_real, check_whole, refuse
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap, inner_features
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 
 
 class _Virtual(FeatureMap):
@@ -172,7 +172,7 @@ def _numbers(name: str, values: Any, kind: str, above: float) -> list[float]:
     return [check_real(name, value, wanted, above) for value in values]
 
 
-@hot
+@no_alloc
 def _resample(X: Array, variants: Array, places: Array, shares: Array, out: Array) -> None:
     for i in range(len(X)):
         image, where, share = X[i], places[variants[i]], shares[variants[i]]

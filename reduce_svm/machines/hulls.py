@@ -13,13 +13,13 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.survey import lowest_per_class
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.sampling.survey import lowest_per_class
 from reduce_svm.solver.dual import ACCEPTED
 from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.nu import margin_excess
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.solver.sided import margin_excess
 from reduce_svm.solver.start import filled_in_order
 from reduce_svm.solver.steps import HostSteps, Variables
 
@@ -59,7 +59,7 @@ def nearest_points(
         factors = np.bincount(rows.y, rows.weight) / np.bincount(sample.y, sample.weight)
         sample = replace(sample, weight=sample.weight * factors[sample.y])
         if last is None or last.meet:
-            problem = Problem(kernel, first_C, tol, 2, "sided")
+            problem = Problem(kernel, first_C, tol, 2, "nu")
             pool = _started(problem, sample, nu, keys[chosen], np.inf)
         else:
             problem, margins = last.problem, last.pool.model(last.problem).margins(sample)[:, 0]

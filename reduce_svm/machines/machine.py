@@ -6,17 +6,17 @@ from typing import Any, Protocol, Self
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.checks import check_real
-from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.pairwise import PairwiseClassifier
 from reduce_svm.estimators.parameters import check_class_weight, kernel_of
 from reduce_svm.monitor.watch import watched
+from reduce_svm.pipeline.device import choose_device
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.run import Outcome
+from reduce_svm.sampling.classes import Classes
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.solver.pool import Problem
-from reduce_svm.training.device import choose_device
-from reduce_svm.training.job import Job
-from reduce_svm.training.run import Outcome
 
 
 class Trainer(Protocol):

@@ -9,17 +9,17 @@ import numpy as np
 
 from reduce_svm.checks import check_real, check_share
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.machines.hulls import nearest_points
 from reduce_svm.machines.machine import Machine, Trainer
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.proof import Claim, verdict
+from reduce_svm.pipeline.run import Outcome
 from reduce_svm.runtime.threads import allowed_threads, thread_map
+from reduce_svm.sampling.classes import Classes
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.training.job import Job
-from reduce_svm.training.proof import Claim, verdict
-from reduce_svm.training.run import Outcome
 
 _MEASURED_ROWS = 64  # of each class, to tell a row's size
 _MEET = (

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from html import escape
 
 from reduce_svm.events import Event, PassProgress, SolveProgress, Stage, StageStarted, clock
-from reduce_svm.training.html import card, paragraph, stage_table
-from reduce_svm.training.report import Report
+from reduce_svm.pipeline.html import card, paragraph, stage_table
+from reduce_svm.pipeline.report import Report
 
 _REDRAW_SECONDS = 0.4
 _RECENT_GAPS = 240

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from reduce_svm.dataset.engine import active_client
 from reduce_svm.events import listening
+from reduce_svm.execution.engine import active_client
 from reduce_svm.monitor.board import Board, redrawing
-from reduce_svm.training.report import Report
+from reduce_svm.pipeline.report import Report
 
 
 @contextmanager

@@ -13,14 +13,14 @@ from sklearn.base import is_classifier, is_regressor
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.histogram import Histogram, ordered_keys
-from reduce_svm.dataset.passes import fold
-from reduce_svm.dataset.survey import MOST_CLASSES, checked_weights, factorise
 from reduce_svm.dataset.unlabelled import labelled_rows, only_labelled
 from reduce_svm.estimators.scoring import misspelling, regression_scores, require_same_kind
 from reduce_svm.events import start_stage
+from reduce_svm.execution.engine import Engine, open_engine
+from reduce_svm.execution.passes import fold
 from reduce_svm.persistence.scaling import model_input
+from reduce_svm.sampling.survey import MOST_CLASSES, checked_weights, factorise
 
 _LABELS_SHOWN = 5
 _BINS, _FEWEST_BINS = 1 << 18, 1 << 10  # over all classes, and for each

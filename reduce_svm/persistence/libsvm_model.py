@@ -10,9 +10,9 @@ import scipy.sparse as sp
 from reduce_svm.archive import FilePath, replacing
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.sources import refuse_overwriting
-from reduce_svm.estimators.given import refuse_given
 from reduce_svm.estimators.probabilities import refuse_calibrated
 from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.estimators.user_kernel import refuse_user_kernel
 from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import steps_of
 
@@ -34,7 +34,7 @@ def export_libsvm(model: Any, path: FilePath) -> None:
     *earlier, svc = steps_of(model)
     if not isinstance(svc, TwoStageSVC):
         raise TypeError(f"Only a TwoStageSVC can be exported, and this is a {type(svc).__name__}.")
-    refuse_given(svc._model, "A LIBSVM model")
+    refuse_user_kernel(svc._model, "A LIBSVM model")
     refuse_calibrated(svc.calibrated(), "A LIBSVM model")
     if earlier:
         names = " and ".join(type(step).__name__ for step in earlier)

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
-from reduce_svm.dataset.encoding.codes import CODES
+from reduce_svm.encoding.codes import CODES
 from reduce_svm.estimators.encoder import TableEncoder
 from reduce_svm.persistence.parameters import (
     SCALERS,

@@ -14,14 +14,14 @@ import pyarrow as pa
 from reduce_svm.archive import FilePath, replacing
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.inputs import is_lazy
-from reduce_svm.dataset.passes import stream
 from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.probabilities import Calibrated
 from reduce_svm.events import start_stage
+from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.passes import stream
 from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import model_input
 from reduce_svm.persistence.tables import write_csv, writer_for

@@ -5,8 +5,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 
+from reduce_svm.pipeline.report import Report
 from reduce_svm.plots.style import BLUE, GREY, ORANGE, literal, unwrapped
-from reduce_svm.training.report import Report
 
 
 def stages(model: Any, *, axes: Any = None) -> Any:

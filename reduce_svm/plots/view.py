@@ -10,13 +10,13 @@ from sklearn.decomposition import PCA
 
 from reduce_svm.arrays import Array, Matrix, to_dense
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.counting import counted
-from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
-from reduce_svm.dataset.passes import fold
 from reduce_svm.dataset.unlabelled import labelled_rows
+from reduce_svm.execution.counting import counted
+from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.passes import fold
 
 _MOST_ROWS = 20_000
 _MOST_VALUES = 10_000_000

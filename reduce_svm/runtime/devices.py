@@ -10,15 +10,15 @@ Result = TypeVar("Result")
 
 # In multiply-adds, as rows x other rows x (8 + stored values a row). Loading CuPy takes about a
 # second, which smaller jobs would not win back.
-FIT_WORTH_A_CARD = 5e11  # against all rows, of which a fit computes a small share
-BLOCK_WORTH_A_CARD = 2e10  # against the support vectors
+FIT_WORTH_A_GPU = 5e11  # against all rows, of which a fit computes a small share
+BLOCK_WORTH_A_GPU = 2e10  # against the support vectors
 
 
 def where_it_pays(
     wanted: str, work: float, function: Callable[..., Result], *arguments: Any
 ) -> Result:
     """Evaluate a fitted model. Without a card even "cuda" takes the CPU, so that models travel."""
-    worthwhile = wanted == "cuda" or (wanted == "auto" and work >= BLOCK_WORTH_A_CARD)
+    worthwhile = wanted == "cuda" or (wanted == "auto" and work >= BLOCK_WORTH_A_GPU)
     device = "cuda" if worthwhile and not missing_gpu() else "cpu"
     if device == allowed_device():
         return function(*arguments)

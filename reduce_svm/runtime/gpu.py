@@ -24,14 +24,14 @@ def cupy() -> Any:
 
 def missing_gpu() -> str | None:
     """What keeps this thread from using a card, or None if nothing does."""
-    if not (missing := _try_card()) and cupy().cuda.runtime.getDevice():
+    if not (missing := _try_gpu()) and cupy().cuda.runtime.getDevice():
         # A task's helper threads would still be on card 0.
         return "the current card is not card 0; choose one with CUDA_VISIBLE_DEVICES instead"
     return missing
 
 
 @cache
-def _try_card() -> str | None:
+def _try_gpu() -> str | None:
     try:
         cp = cupy()
     except ImportError as error:
@@ -51,7 +51,7 @@ def _try_card() -> str | None:
     return None
 
 
-def on_card(array: Any) -> bool:
+def on_gpu(array: Any) -> bool:
     """Whether this is a dense CuPy array. There can be none unless CuPy was imported."""
     return isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
@@ -59,7 +59,7 @@ def on_card(array: Any) -> bool:
 def to_host(value: Any) -> Any:
     """A CuPy array or sparse matrix as NumPy's or SciPy's; anything else as it is."""
     sparse = type(value).__module__.startswith("cupyx.scipy.sparse")
-    return value.get() if sparse or on_card(value) else value
+    return value.get() if sparse or on_gpu(value) else value
 
 
 @cache

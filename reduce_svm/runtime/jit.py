@@ -28,7 +28,7 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function)
 
 
-def hot(function: Callable[..., Any]) -> Callable[..., Any]:
+def no_alloc(function: Callable[..., Any]) -> Callable[..., Any]:
     """Like `jit`, for a function that neither allocates nor returns an array.
 
     It keeps no reference counts, which threads sharing an array would fight over.
@@ -37,10 +37,10 @@ def hot(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `hot`, for a step of an inner loop that only compiled code calls."""
+    """Like `no_alloc`, for a step of an inner loop that only compiled code calls."""
     return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 def summing(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Like `hot`, and free to reorder sums so that they vectorise."""
+    """Like `no_alloc`, and free to reorder sums so that they vectorise."""
     return _compile(function, _nrt=False, fastmath={*_FAST_MATH, "reassoc"})

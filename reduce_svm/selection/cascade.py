@@ -15,7 +15,7 @@ import numpy as np
 from reduce_svm.checks import check_optional, check_real, check_whole
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.survey import lowest_per_class
+from reduce_svm.sampling.survey import lowest_per_class
 from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.pairs import solve_pool

@@ -6,7 +6,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array, read_only
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.selection.leaves import LeafSelector, Leaves, Ranking
 
 _MOST_NEIGHBOURS = 6  # among many features nearly all leaves touch
@@ -71,7 +71,7 @@ def _project(directions: Array, means: Array, X: Array, leaf: Array, rows: Array
     return scores
 
 
-@hot
+@no_alloc
 def _add_projections(X: Array, leaf: Array, directions: Array, means: Array, out: Array) -> None:
     """Row by row, since a matrix product would round differently in each block."""
     for i in range(len(X)):

@@ -9,7 +9,7 @@ import numpy as np
 from reduce_svm.arrays import Array, to_dense
 from reduce_svm.checks import check_optional, check_share, check_whole
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import stands_for
+from reduce_svm.sampling.classes import stands_for
 from reduce_svm.selection.dense import require_dense
 from reduce_svm.selection.selector import Selection, Selector
 from reduce_svm.selection.shortlist import Shortlist

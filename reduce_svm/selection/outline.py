@@ -3,7 +3,7 @@
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot, jit
+from reduce_svm.runtime.jit import jit, no_alloc
 
 
 @jit
@@ -23,7 +23,7 @@ def mark_outlines(x: Array, y: Array, ends: Array, n_neighbors: int, kept: Array
         start = stop
 
 
-@hot
+@no_alloc
 def _convex_hull(x: Array, y: Array, hull: Array) -> int:
     """Andrew's monotone chain. Writes the corners anticlockwise, then the first again."""
     n, size, floor = len(x), 0, 2
@@ -40,7 +40,7 @@ def _convex_hull(x: Array, y: Array, hull: Array) -> int:
     return size - 1
 
 
-@hot
+@no_alloc
 def _walk(
     x: Array, y: Array, a: int, b: int, nearest: Array, distances: Array, marks: Array
 ) -> None:

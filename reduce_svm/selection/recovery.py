@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.passes import Summary
+from reduce_svm.execution.passes import Summary
 from reduce_svm.selection.selector import Selection
 from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel

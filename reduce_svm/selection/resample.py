@@ -9,17 +9,17 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
-from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.deferred import deferred_block
-from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
-from reduce_svm.dataset.survey import SamplePlan, survey
 from reduce_svm.dataset.tables import collected, series_like, table_like
 from reduce_svm.dataset.unlabelled import labelled_rows
+from reduce_svm.execution.counting import counted
+from reduce_svm.execution.deferred import deferred_block
+from reduce_svm.execution.engine import Engine, open_engine
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.sampling.classes import Classes
+from reduce_svm.sampling.survey import SamplePlan, survey
 from reduce_svm.selection.source import CLASS_FLOOR, SPARE, Source, default_size, resolve_gamma
 from reduce_svm.solver.pool import Problem
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Shortlist:
         return Shortlist(block, *parts, self.quota, self.tally)
 
 
-@hot
+@no_alloc
 def _keep_best(
     group: Array, score: Array, starts: Array, sizes: Array, filled: Array, heaps: Array
 ) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.inputs import held
-from reduce_svm.dataset.passes import Summary, fold
-from reduce_svm.dataset.survey import Survey, lowest_per_class
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.passes import Summary, fold
+from reduce_svm.sampling.survey import Survey, lowest_per_class
 from reduce_svm.solver.pool import Problem
 
 CLASS_FLOOR = 2048  # a class this small costs less to solve whole than to reduce

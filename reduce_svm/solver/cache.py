@@ -7,7 +7,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.cpu import empty_tile, tile_into
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.simd import (
     accumulate,
     filled,
@@ -19,15 +19,15 @@ from reduce_svm.runtime.simd import (
 from reduce_svm.runtime.threads import run_tickets
 from reduce_svm.solver.gram import Gram
 
-_DEAR = 96  # multiply-adds a kernel value, from which keeping it pays
+_EXPENSIVE = 96  # multiply-adds a kernel value, from which keeping it pays
 _READ_COST = 25  # of a kept value, in multiply-adds
 STRIP = 2048  # columns a ticket: their sums stay in the first-level cache
 _RUN = 8
 
 
-def is_dear(gram: Gram) -> bool:
+def is_expensive(gram: Gram) -> bool:
     """Never on a card, where cuBLAS computes values again in less time than SMO takes."""
-    return not gram.points.space.on_card and gram.points.cost >= _DEAR
+    return not gram.points.space.on_gpu and gram.points.cost >= _EXPENSIVE
 
 
 def rows_to_keep(gram: Gram, room: float) -> int:
@@ -96,7 +96,7 @@ def _run_loop(
     run_tickets(count, cost, lambda: partial(loop, *arguments))
 
 
-@hot
+@no_alloc
 def _gather(
     store: Array, slots: Array, columns: Array, places: Array, out: Array, tickets: Array
 ) -> None:
@@ -111,7 +111,7 @@ def _gather(
             row[k] = 0
 
 
-@hot
+@no_alloc
 def sum_loop(matrix: Array, rows: Array, weights: Array, out: Array, tickets: Array) -> None:
     for _ in range(tickets[1]):
         number = take_ticket(tickets)

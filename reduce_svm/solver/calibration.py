@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, log_softmax
 
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.solver.model import PairwiseModel
 
 _LIKELIEST_SLOPE = 3.0  # log-odds for each standard deviation of the decision values
@@ -53,7 +53,7 @@ class Calibration:
         return np.ascontiguousarray(log_softmax(-top - np.log(total), axis=0).T)
 
 
-@hot
+@no_alloc
 def _add_odds(
     sums: Array,
     bias: Array,

@@ -10,7 +10,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.active_set import newton_moves
-from reduce_svm.solver.cache import CachedGram, cached_if_it_fits, is_dear, rows_to_keep
+from reduce_svm.solver.cache import CachedGram, cached_if_it_fits, is_expensive, rows_to_keep
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.growth import grow, rows_within
 from reduce_svm.solver.limits import Limits
@@ -19,7 +19,7 @@ from reduce_svm.solver.working_sets import SMALLEST_SET, WorkingSets
 
 _LARGEST_WHOLE = 3000  # within the positions that a tagged vector, or a block of threads, can hold
 _CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
-_LARGEST_DEAR_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
+_LARGEST_EXPENSIVE_GROWTH = 10_000  # rows, up to which keeping whole kernel rows beats shrinking
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _STEPS_A_ROW = 20  # of a working set, in one round
 _LEAST_WIDTH = 0.05  # of a band that is to last
@@ -45,13 +45,13 @@ class _Band(NamedTuple):
 
 
 _BAND = _Band(first=0.03, later=0.03, settled=0.3, settling=1.0, most=0.75, left=0.1, dropped=0.8)
-_DEAR_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, most=0.55, dropped=0.15)
+_EXPENSIVE_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, most=0.55, dropped=0.15)
 _GRID_BAND = _BAND._replace(first=0.1, later=0.1, most=0.3, left=0.15)  # further rows cost little
 
 
 def _band_for(gram: Gram) -> _Band:
     gridded = gram.points.space.gridded and not gram.points.space.local
-    return _DEAR_BAND if is_dear(gram) else _GRID_BAND if gridded else _BAND
+    return _EXPENSIVE_BAND if is_expensive(gram) else _GRID_BAND if gridded else _BAND
 
 
 @dataclass
@@ -92,15 +92,15 @@ class Descent:
     _dropped_support: int = 0
 
     def run(self, gram: Gram, variables: Variables, tol: float, shrunk: bool = False) -> None:
-        steps, course, dear = self.steps, _Course(tol, self.steps.taken), is_dear(gram)
+        steps, course, expensive = self.steps, _Course(tol, self.steps.taken), is_expensive(gram)
         if most_rows := self._rows_to_grow(gram, variables):
             steps.taken += grow(gram, variables, tol, self.rounding, most_rows, self.limits)
-        sets, rounds = WorkingSets(gram, steps, dear), 0
+        sets, rounds = WorkingSets(gram, steps, expensive), 0
         while not self._ends(variables, survey := sets.survey(variables), course):
             if len(gram) <= sets.size or self._suits_one_set(gram, survey):
                 self._run_on_one_set(gram, variables, course, survey)
                 return
-            if dear and not isinstance(gram, CachedGram):
+            if expensive and not isinstance(gram, CachedGram):
                 gram = cached_if_it_fits(gram, variables.free(), self.limits.cache_bytes)
             due = rounds % steps.shrink_period == 0 and not isinstance(gram, CachedGram)
             if due and shrunk and self._drop(gram, variables, survey, tol):
@@ -132,17 +132,17 @@ class Descent:
         if self.steps.taken < course.crawls_at:
             return None
         course.crawls_at = math.inf
-        moves = newton_moves(gram, variables, rows, survey.bias, self.steps.step == "sided")
+        moves = newton_moves(gram, variables, rows, survey.bias, self.steps.step == "nu")
         return moves if len(moves[0]) else None
 
     def _ends(self, variables: Variables, survey: Survey, course: _Course) -> bool:
         """Report a round's survey, and say whether it is the last."""
         check_stop()
-        gap, taken, pulse = survey.gap, self.steps.taken, self.limits.pulse
+        gap, taken, progress = survey.gap, self.steps.taken, self.limits.progress
         self.stalled |= self.steps.stuck
-        if pulse and time.monotonic() > pulse.due:
+        if progress and time.monotonic() > progress.due:
             coefs = [variables.coef, *(coef[rows] for coef, rows in self._set_aside)]
-            pulse.beat(gap, self._dropped_support + sum(map(np.count_nonzero, coefs)))
+            progress.report(gap, self._dropped_support + sum(map(np.count_nonzero, coefs)))
         halted = self.stalled or (taken > 0 and self.limits.overdue)
         if halted or gap <= max(course.tol, self.rounding * survey.norm):
             return True
@@ -154,7 +154,7 @@ class Descent:
     def _rows_to_grow(self, gram: Gram, variables: Variables) -> int:
         """The most that a growing set may hold, or 0 if other sets would do better."""
         n, most = len(gram), min(len(gram), _LARGEST_WHOLE)
-        suited = SMALLEST_SET < n <= (_LARGEST_DEAR_GROWTH if is_dear(gram) else most)
+        suited = SMALLEST_SET < n <= (_LARGEST_EXPENSIVE_GROWTH if is_expensive(gram) else most)
         if not (suited and self.steps.grows_sets and gram.bare):
             return 0
         most = min(most, rows_within(gram, max(self.limits.cache_bytes, _LEAST_ROOM)))
@@ -163,7 +163,7 @@ class Descent:
     def _suits_one_set(self, gram: Gram, survey: Survey) -> bool:
         """Whether one tile of all rows, computed once, beats working sets."""
         n, room = len(gram), max(self.limits.cache_bytes, _LEAST_ROOM)
-        if n > _LARGEST_WHOLE or (rows_to_keep(gram, room) < n and not gram.points.space.on_card):
+        if n > _LARGEST_WHOLE or (rows_to_keep(gram, room) < n and not gram.points.space.on_gpu):
             return False
         return n * n * gram.points.cost <= _CHEAP_TILE or 4 * survey.n_free > n
 

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.solver.cuda.steps import CardSteps
+from reduce_svm.solver.cuda.steps import GpuSteps
 from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.limits import UNLIMITED, Limits
-from reduce_svm.solver.sided import SidedSteps
+from reduce_svm.solver.nu import NuSteps
 from reduce_svm.solver.start import adding_up_to, balanced
 from reduce_svm.solver.steps import HostSteps, Steps, Variables
 
@@ -85,14 +85,14 @@ def solve(
         A solution whose gap is above this only guides later work, and is not rechecked.
     total : float
         If it is not 0, all lower bounds must be.
-    step : {"smo", "isda", "sided"}
-        The inner step. "sided" is SMO that keeps each sign's own sum, as the start has it.
+    step : {"smo", "isda", "nu"}
+        The inner step. "nu" is SMO that keeps each sign's own sum, as the start has it.
     checked : bool
         Whether the caller checks all rows afterwards. Rows far from the margin are then left to
         that check, with residuals of NaN, and only a sample of the others is rechecked.
     """
     coef = np.zeros(len(gram)) if start is None else start
-    if len(gram) > _LARGEST_COLD and not (total or coef.any() or gram.points.space.on_card):
+    if len(gram) > _LARGEST_COLD and not (total or coef.any() or gram.points.space.on_gpu):
         # The first rounds would each take all rows' kernel values, and teach less than a sample.
         some = np.flatnonzero(np.random.default_rng(0).random(len(gram)) < _SAMPLE_SHARE)
         part = (gram.take(some), target[some], lower[some], upper[some], max(tol, _SAMPLE_TOL))
@@ -158,8 +158,8 @@ def _solve(
 
 
 def _steps(gram: Gram, step: str) -> Steps:
-    steps = CardSteps(step) if gram.points.space.on_card else HostSteps(step)
-    return SidedSteps(steps) if step == "sided" else steps
+    steps = GpuSteps(step) if gram.points.space.on_gpu else HostSteps(step)
+    return NuSteps(steps) if step == "nu" else steps
 
 
 def _gap(steps: Steps, variables: Variables) -> float:

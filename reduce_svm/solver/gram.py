@@ -80,7 +80,7 @@ class Gram:
         return replace(self, points=self.precise(self.device.arange(len(self))))
 
     def square(self, rows: Array) -> Array:
-        whole = not self.points.space.on_card and _are_all(rows, len(self))  # a card would wait
+        whole = not self.points.space.on_gpu and _are_all(rows, len(self))  # a card would wait
         chosen = self.points if whole else self.points.take(rows)
         return self.device.tile(chosen, chosen)
 

@@ -12,7 +12,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.cpu import empty_tile, tile_into
 from reduce_svm.kernels.groups import grouped
-from reduce_svm.runtime.jit import hot, jit
+from reduce_svm.runtime.jit import jit, no_alloc
 from reduce_svm.runtime.simd import item, lanes
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver import cache, smo
@@ -38,7 +38,7 @@ def grow(
     points, dtype = gram.points, gram.points.space.dtype
     rows, taken = np.empty(most_rows, np.int64), np.zeros(len(gram), np.uint8)
     store, square = empty_tile(points, most_rows), np.empty((0, 0), dtype)
-    own_rows = 0.0 if points.space.kernel.given else _SHARED_TILE / (len(gram) * points.cost)
+    own_rows = 0.0 if points.space.kernel.user else _SHARED_TILE / (len(gram) * points.cost)
     values = (points.shape, points.rows, points.workspace(), own_rows)
     known = count = steps = 0
     while True:
@@ -146,7 +146,7 @@ def _extended(square: Array, store: Array, rows: Array, known: int, count: int) 
     return square
 
 
-@hot
+@no_alloc
 def _subtract_rows(
     store: Array,
     rows: Array,

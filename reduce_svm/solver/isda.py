@@ -6,7 +6,7 @@ The kernel is centred first: that changes no such move, and rows far from the or
 """
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot, jit
+from reduce_svm.runtime.jit import jit, no_alloc
 from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
 from reduce_svm.solver.smo import barrier, close_set, least_curvature, open_set
 
@@ -74,7 +74,7 @@ def optimise(
     return changed, changes, steps
 
 
-@hot
+@no_alloc
 def _centre(square: Array, lean: Array) -> None:
     """Sets `lean` so that the centred kernel is `square[i, k] - lean[i] - lean[k]`."""
     picks, middle = range(0, len(square), 1 + len(square) // _CENTRE_ROWS), 0.0

@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass
 
-from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.progress import ProgressReporter
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,7 @@ class Limits:
 
     deadline: float = math.inf
     cache_bytes: float = 0
-    pulse: Pulse | None = None
+    progress: ProgressReporter | None = None
 
     @property
     def overdue(self) -> bool:

@@ -9,7 +9,7 @@ from reduce_svm.dataset.hashing import distinct_rows
 from reduce_svm.kernels.bounded import BoundedExpansion, precisions
 from reduce_svm.kernels.rounding import U64
 from reduce_svm.kernels.space import GRID_FEATURES
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.solver.model import PairwiseModel, pair_table
 
 # These choose only how a row is computed. The bounds hold at any values.
@@ -90,7 +90,7 @@ class BoundedMargins:
         return np.ascontiguousarray(margins, float), np.ascontiguousarray(errors + 4 * U64, float)
 
 
-@hot
+@no_alloc
 def _keep_better(
     rows: Array,
     values: Array,

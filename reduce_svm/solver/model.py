@@ -15,13 +15,13 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, positions_by_code, take_rows
 from reduce_svm.dataset.block import Block
-from reduce_svm.kernels.expansion import Expansion, GivenExpansion
+from reduce_svm.kernels.expansion import Expansion, UserExpansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights
 from reduce_svm.kernels.space import Space
 from reduce_svm.runtime.devices import cached_per_device
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.solver.pair_sums import Use, scan_pairs
 
 _CHUNK_VALUES, _FEWEST_ROWS = 1 << 20, 16  # decision values held at once
@@ -79,7 +79,7 @@ class PairwiseModel:
         return sp.csr_array(parts, (len(self.coef), len(self.bias)))
 
     @cached_per_device
-    def _expansion(self) -> Expansion | GivenExpansion:
+    def _expansion(self) -> Expansion | UserExpansion:
         return self._weighted(self.weights)
 
     @cached_per_device
@@ -87,9 +87,9 @@ class PairwiseModel:
         """Of shape (n_support, n)."""
         return self._weighted(sp.eye_array(len(self.coef), format="csr"))
 
-    def _weighted(self, weights: Any) -> Expansion | GivenExpansion:
-        if self.kernel.given:
-            return GivenExpansion(self.kernel.given, self.support.X, weights)
+    def _weighted(self, weights: Any) -> Expansion | UserExpansion:
+        if self.kernel.user:
+            return UserExpansion(self.kernel.user, self.support.X, weights)
         return Expansion(self.kernel, self.support.X, weights, self.precise)
 
     @cached_property
@@ -165,7 +165,7 @@ class PairwiseModel:
         return (self.decisions(X)[:, 0] <= 0).astype(np.intp)
 
 
-@hot
+@no_alloc
 def _tally(
     sums: Array, bias: Array, first: int, stop: int, start: int, votes: Array, confidence: Array
 ) -> None:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, read_only
-from reduce_svm.runtime.jit import hot, inline
+from reduce_svm.runtime.jit import inline, no_alloc
 from reduce_svm.runtime.simd import accumulate, aligned_empty, item, lanes, lanes_of, load
 from reduce_svm.runtime.threads import check_stop, thread_map
 
@@ -50,7 +50,7 @@ def scan_pairs(
     thread_map(scan_rows, range(0, n, _ROWS))
 
 
-@hot
+@no_alloc
 def _add_sums(
     table: Array, coef: Array, codes: Array, pairs: Array, first: int, sums: Array
 ) -> None:

@@ -10,13 +10,13 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.hashing import Copies, distinct_hashes
 from reduce_svm.kernels.places import order_by_place
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.dual import Solution, patience_for, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.progress import ProgressReporter
 from reduce_svm.solver.small_pairs import solve_small_pairs
 
 
@@ -32,7 +32,7 @@ def solve_pool(
     if not len(pending := np.flatnonzero(pairs["pending"])):
         return pool
     cache_bytes /= min(len(pending), allowed_threads())
-    limits = Limits(deadline, cache_bytes, Pulse(tol, alpha, pairs))
+    limits = Limits(deadline, cache_bytes, ProgressReporter(tol, alpha, pairs))
     solve_rows = partial(_solve_rows, problem, gram, pool.block.target, tol, limits)
     places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
@@ -126,7 +126,7 @@ def _solve_merged(
     return replace(solution, coef=sign * alpha, residual=solution.residual[group])
 
 
-@hot
+@no_alloc
 def _fill_in_turn(left: Array, group: Array, bound: Array, alpha: Array) -> None:
     """Fill each group's rows to their bounds in turn, so that few become support vectors."""
     for row in range(len(group)):

@@ -9,7 +9,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import block_hashes
-from reduce_svm.dataset.passes import changed_data_error
+from reduce_svm.execution.passes import changed_data_error
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.solver.model import PairwiseModel, pair_table
 

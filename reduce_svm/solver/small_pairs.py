@@ -33,7 +33,7 @@ def solve_small_pairs(
 ) -> None:
     """Solves, in place, pairs that have all their classes' rows and no start. The rest stay."""
     space, counts = gram.points.space, np.bincount(pool.block.y, minlength=pool.n_classes)
-    plain = problem.step == "smo" and not (space.sparse or space.on_card or space.kernel.given)
+    plain = problem.step == "smo" and not (space.sparse or space.on_gpu or space.kernel.user)
     if len(pool.pairs) < _FEWEST_PAIRS or not plain or pool.alpha.any() or not pool.member.all():
         return
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))

@@ -7,7 +7,7 @@ when no residual that can rise exceeds one that can fall; the largest excess is 
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot, inline, jit, summing
+from reduce_svm.runtime.jit import inline, jit, no_alloc, summing
 from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
 
 FLAT = 1e-12  # the least curvature of a step, as in LIBSVM
@@ -40,7 +40,7 @@ def stripe_extremes(
     return values, rows
 
 
-@hot
+@no_alloc
 def extremes(coef: Array, residual: Array, lower: Array, upper: Array) -> tuple[float, float]:
     """The highest residual that can rise, and the lowest that can fall."""
     top, bottom = -np.inf, np.inf
@@ -94,7 +94,7 @@ def free_summary(
     return total / count, np.sqrt(squares), count
 
 
-@hot
+@no_alloc
 def mark_contenders(
     coef: Array, residual: Array, lower: Array, upper: Array, low: float, high: float, out: Array
 ) -> int:

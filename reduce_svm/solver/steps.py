@@ -47,7 +47,7 @@ class Steps(Protocol):
 
     Attributes
     ----------
-    step : {"smo", "isda", "sided"}
+    step : {"smo", "isda", "nu"}
     taken, stuck : int, bool
         The SMO steps so far, and whether the last `optimise` moved nothing. Both are sure to be
         current only after a `survey`.
@@ -113,6 +113,6 @@ class HostSteps:
         if self.step == "isda":
             changed, changes, steps = isda.optimise(*arguments)
         else:
-            changed, changes, steps = smo.optimise(*arguments, self.step == "sided")
+            changed, changes, steps = smo.optimise(*arguments, self.step == "nu")
         self.taken, self.stuck = self.taken + steps, not len(changed)
         return changed, changes

@@ -14,15 +14,15 @@ _TIED = 1e-6  # the least kernel value of a neighbour
 class WorkingSets:
     """Each set holds the worst violators, and either half of the last set or their neighbours.
 
-    Where kernel values are `dear`, a set holds few more rows than are likely to move.
+    Where kernel values are `expensive`, a set holds few more rows than are likely to move.
     """
 
-    def __init__(self, gram: Gram, steps: Steps, dear: bool) -> None:
-        self._gram, self._steps, self._dear = gram, steps, dear
-        self._has_places = gram.bare and gram.points.space.kernel.name == "rbf" and not dear
+    def __init__(self, gram: Gram, steps: Steps, expensive: bool) -> None:
+        self._gram, self._steps, self._expensive = gram, steps, expensive
+        self._has_places = gram.bare and gram.points.space.kernel.name == "rbf" and not expensive
         self._last = gram.index[:0]
         self._scattered = 0  # how many rows come from anywhere, if the others are neighbours
-        self.size = SMALLEST_SET if dear else steps.largest_set
+        self.size = SMALLEST_SET if expensive else steps.largest_set
 
     def survey(self, variables: Variables) -> Survey:
         if self._scattered:
@@ -37,11 +37,13 @@ class WorkingSets:
             self._last, self._scattered = found
         else:
             self._last, self._scattered = survey.working, FEWEST_SCATTERED * crowded
-        rows = np.sort(self._last) if self._dear else self._last  # kept values are read in order
+        rows = (
+            np.sort(self._last) if self._expensive else self._last
+        )  # kept values are read in order
         return rows, 0.02 if crowded else 0.1
 
     def note_moved(self, count: int) -> None:
-        if self._dear:
+        if self._expensive:
             self.size = min(max(SMALLEST_SET, 5 * count // 2), self._steps.largest_set)
 
     def forget(self) -> None:

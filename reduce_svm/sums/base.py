@@ -12,19 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine, open_engine
 from reduce_svm.dataset.inputs import is_lazy
 from reduce_svm.dataset.numeric import numeric
-from reduce_svm.dataset.passes import stream
 from reduce_svm.dataset.targets import without_labels
 from reduce_svm.estimators.base import BlockEstimator
 from reduce_svm.estimators.parameters import check_device, check_jobs, check_memory_limit
+from reduce_svm.execution.counting import counted
+from reduce_svm.execution.engine import Engine, open_engine
+from reduce_svm.execution.passes import stream
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.pipeline.job import Job, open_job
 from reduce_svm.sums.moments import Size
 from reduce_svm.sums.terms import StreamedTerms, Terms, Total
-from reduce_svm.training.job import Job, open_job
 
 # The values at some targets, from totals over the terms.
 Formula: TypeAlias = Callable[[Total, Matrix], Array]

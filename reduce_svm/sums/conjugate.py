@@ -101,7 +101,7 @@ class System:
             picks = rows.start + device.arange(rows.stop - rows.start)
             sums[rows] = device.fetch(device.tile(points, points, picks)[:, :n] @ factors)
 
-        if points.space.on_card:
+        if points.space.on_gpu:
             device.in_parts(n, max(_TILE_ROWS, device.TILE_VALUES // n), multiply)
         else:
             step = -(-_TILE_ROWS // allowed_threads())

@@ -15,8 +15,8 @@ from reduce_svm.checks import check_choice, check_real
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import HeldPiece, as_dataset
-from reduce_svm.dataset.passes import stream
 from reduce_svm.estimators.features import remember_features
+from reduce_svm.execution.passes import stream
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator, all_rows, held_terms, lasting_rows

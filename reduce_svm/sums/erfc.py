@@ -22,7 +22,7 @@ from reduce_svm.dataset.histogram import Histogram
 from reduce_svm.kernels import cpu
 from reduce_svm.kernels.cuda import primitives as cuda
 from reduce_svm.kernels.device import Device
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.threads import allowed_device
 
 _NODES_A_DEVIATION = 20
@@ -134,7 +134,7 @@ def _against(nodes: Array, below: Array, above: Array) -> Array:
     return potentials
 
 
-@hot
+@no_alloc
 def _add_blur(nodes: Array, masses: Array, blur: Array, out: Array) -> None:
     first = 0
     for a in range(len(nodes)):

@@ -12,11 +12,11 @@ from reduce_svm.arrays import Array
 from reduce_svm.checks import refuse
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.histogram import Histogram, ordered_keys, values_of
-from reduce_svm.dataset.passes import NoRowsError, added, fold
-from reduce_svm.dataset.survey import factorise
 from reduce_svm.dataset.targets import real_targets
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.passes import NoRowsError, added, fold
+from reduce_svm.sampling.survey import factorise
 from reduce_svm.sums.moments import weighted_rows
 
 MOST_GROUPS = 256

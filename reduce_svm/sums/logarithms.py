@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, take_rows
-from reduce_svm.dataset.passes import added
+from reduce_svm.execution.passes import added
 from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.primitives import kernel_sum

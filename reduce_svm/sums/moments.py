@@ -11,9 +11,9 @@ import scipy.sparse as sp
 from reduce_svm.arrays import Array, has_idle_columns, take_columns
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.passes import NoRowsError, fold
-from reduce_svm.dataset.survey import checked_weights
-from reduce_svm.training.job import Job
+from reduce_svm.execution.passes import NoRowsError, fold
+from reduce_svm.pipeline.job import Job
+from reduce_svm.sampling.survey import checked_weights
 
 
 def weighted_rows(data: Dataset) -> Dataset:

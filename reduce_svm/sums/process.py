@@ -13,15 +13,16 @@ from reduce_svm.arrays import Array, value_cost
 from reduce_svm.checks import check_real, check_whole, seed_of
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.inputs import is_lazy
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.dataset.targets import with_targets
 from reduce_svm.estimators.base import BlockFunction, BlockRegressor
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import check_device, kernel_of
+from reduce_svm.execution.engine import Engine
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.devices import where_it_pays
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.selection.source import resolve_gamma
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator
@@ -29,7 +30,6 @@ from reduce_svm.sums.conjugate import SPARE_VECTORS
 from reduce_svm.sums.moments import Moments, weighted_rows
 from reduce_svm.sums.posterior import Convergence, Posterior
 from reduce_svm.sums.terms import Terms
-from reduce_svm.training.job import Job
 
 _NOISE_SHARE = 0.01
 _ROW_COPIES = 5  # sorted, and in two precisions both scaled and in panels

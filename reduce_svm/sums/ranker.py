@@ -14,15 +14,15 @@ from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_real, check_whole, refuse
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
 from reduce_svm.estimators.features import remember_features
+from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.devices import where_it_pays
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.stored import Stored
 from reduce_svm.sums.groups import MOST_GROUPS, Groups
 from reduce_svm.sums.moments import Moments, Size, weighted_rows
 from reduce_svm.sums.ranking import MEMORY, Ranking, RankingProblem, typical_spread
-from reduce_svm.training.job import Job
 
 _COLUMN_BYTES = 8 * (2 * MEMORY + 24)  # the optimiser's vectors, and those of a sweep
 _ROW_BYTES = 48  # beside the features: a group, a weight, a row number, and their copies

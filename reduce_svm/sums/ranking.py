@@ -13,9 +13,9 @@ from scipy.optimize import minimize
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
 from reduce_svm.dataset.histogram import Histogram
-from reduce_svm.dataset.passes import added, fold
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.passes import added, fold
 from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.threads import allowed_device, thread_map
 from reduce_svm.sums.erfc import SPACING, Slab, potentials_of

@@ -15,8 +15,8 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.numeric import locate
-from reduce_svm.dataset.passes import added, fold
 from reduce_svm.estimators.features import remember_features
+from reduce_svm.execution.passes import added, fold
 from reduce_svm.kernels.kernel import KERNEL_NAMES, Kernel
 from reduce_svm.runtime.gpu import to_host
 from reduce_svm.sums.base import SumEstimator, all_rows, held_terms, lasting_rows

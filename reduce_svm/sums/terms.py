@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 from reduce_svm.arrays import Array, Matrix, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import Engine
-from reduce_svm.dataset.passes import fold
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.passes import fold
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.runtime.devices import cached_per_device, where_it_pays

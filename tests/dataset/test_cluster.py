@@ -17,14 +17,14 @@ from distributed import Client, LocalCluster
 
 import reduce_svm as rs
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.counting import counted
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.engine import open_engine
-from reduce_svm.dataset.passes import added, fold, lazy_array, stream
-from reduce_svm.dataset.settling import settled
+from reduce_svm.execution.counting import counted
+from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.passes import added, fold, lazy_array, stream
+from reduce_svm.execution.settling import settled
+from reduce_svm.pipeline.job import open_job
+from reduce_svm.pipeline.memory import MemoryPlan
 from reduce_svm.runtime.threads import allowed_threads, resolve_jobs
-from reduce_svm.training.job import open_job
-from reduce_svm.training.memory import MemoryPlan
 from tests import oracles
 from tests.dataset.test_resources import soon, staged
 from tests.samples import blobs, checkerboard

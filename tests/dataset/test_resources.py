@@ -18,8 +18,8 @@ import pytest
 import scipy.sparse as sp
 
 import reduce_svm as rs
-from reduce_svm.dataset.engine import temporary_root
 from reduce_svm.events import Stage, StageStarted, listening
+from reduce_svm.execution.engine import temporary_root
 from tests import oracles
 from tests.samples import blobs, checkerboard, sparse_rows
 

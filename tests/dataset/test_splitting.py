@@ -9,10 +9,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import dump_svmlight_file
 
 import reduce_svm as rs
-from reduce_svm.dataset.engine import open_engine
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.inputs import as_dataset
-from reduce_svm.dataset.passes import stream
+from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.passes import stream
 from tests import oracles
 from tests.samples import blobs
 

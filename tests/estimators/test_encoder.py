@@ -10,9 +10,9 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reduce_svm as rs
-from reduce_svm.dataset.engine import open_engine
-from reduce_svm.dataset.passes import stream
-from reduce_svm.dataset.readers.csv_piece import CsvPiece
+from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.passes import stream
+from reduce_svm.readers.csv_piece import CsvPiece
 
 RANDOM, N = np.random.default_rng(0), 240
 TABLE = pd.DataFrame(
@@ -89,7 +89,7 @@ def test_columns_are_found_by_name_and_new_values_are_tolerated():
 
 def test_the_commonest_categories_do_not_depend_on_the_partitions(monkeypatch):
     table = pd.DataFrame({"word": list("zzzaaabb" + "qcqdqeqf"), "id": list("ABCDEFGHIJKLMNOP")})
-    monkeypatch.setattr("reduce_svm.dataset.encoding.words.MOST_WORDS", 10)
+    monkeypatch.setattr("reduce_svm.encoding.words.MOST_WORDS", 10)
     for X in (table, dd.from_pandas(table, npartitions=8)):
         with pytest.warns(UserWarning, match="'id' has over .* not used"):
             encoder = rs.TableEncoder(max_categories=2).fit(X)
@@ -101,8 +101,8 @@ def test_words_that_do_not_fit_are_counted_in_later_passes(tmp_path, monkeypatch
     table = pd.DataFrame({f"w{k}": rng.zipf(1.3, 3000) % k for k in (5, 200, 300, 400)})
     table = ("w" + table.astype(str)).mask(rng.random(table.shape) < 0.1)
     table.assign(id=[f"u{i}" for i in range(3000)]).to_parquet(tmp_path / "t.pq", row_group_size=99)
-    monkeypatch.setattr("reduce_svm.dataset.readers.parquet.PIECE_BYTES", 50_000)
-    monkeypatch.setattr("reduce_svm.dataset.encoding.words.MOST_WORDS", 500)
+    monkeypatch.setattr("reduce_svm.readers.parquet.PIECE_BYTES", 50_000)
+    monkeypatch.setattr("reduce_svm.encoding.words.MOST_WORDS", 500)
     monkeypatch.setattr("reduce_svm.estimators.encoder.LEAST_ROOM_A_THREAD", 30_000)
     with pytest.warns(UserWarning, match="'id' has over"):
         encoder = rs.TableEncoder(max_categories=20, n_jobs=2)

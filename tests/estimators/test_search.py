@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import reduce_svm as rs
 from reduce_svm.cli.main import main
-from reduce_svm.dataset.readers.files import File
+from reduce_svm.readers.files import File
 from tests import oracles
 from tests.samples import blobs, checkerboard
 

@@ -82,7 +82,7 @@ def test_any_one_class_problem_is_solved(seed, nu, gamma):
 
 
 def test_few_rows_reach_the_solver_when_few_are_support_vectors(monkeypatch):
-    monkeypatch.setattr("reduce_svm.training.exact._SMALL_PAIR", 10_000)
+    monkeypatch.setattr("reduce_svm.pipeline.exact._SMALL_PAIR", 10_000)
     X, y = waves(30_000, noise=0.02)
     regressor = rs.TwoStageSVR(C=10, epsilon=0.2, selector=rs.RandomSelection()).fit(X, y)
     detector = rs.TwoStageOneClassSVM(nu=0.01, gamma=0.1, selector=rs.RandomSelection()).fit(X)
@@ -139,7 +139,7 @@ def test_one_unseen_outlier_does_not_sway_the_contest(monkeypatch, shift, weight
 
 
 def test_auto_counts_both_copies_of_a_row_against_the_memory(monkeypatch):
-    monkeypatch.setattr("reduce_svm.training.memory.MemoryPlan.pool_rows", lambda *_: 22_000)
+    monkeypatch.setattr("reduce_svm.pipeline.memory.MemoryPlan.pool_rows", lambda *_: 22_000)
     model = rs.TwoStageSVR(epsilon=0, max_support=60).fit(*waves(21_000))
     assert model.report_.finish in ("budget", "sample")
 
@@ -152,7 +152,7 @@ def test_the_pilot_fit_keeps_to_n_jobs_and_to_few_steps(monkeypatch):
         pilots.append((allowed_threads(), pool.pairs["steps"][0] < 1e6))
         return pool
 
-    monkeypatch.setattr("reduce_svm.training.tasks.solve_pool", recorded)
+    monkeypatch.setattr("reduce_svm.pipeline.tasks.solve_pool", recorded)
     X, y = waves(400)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         rs.TwoStageSVR(kernel="linear", C=100, max_time=0.01, n_jobs=1).fit(X * [1e3, 1, 1], y)
@@ -161,7 +161,7 @@ def test_the_pilot_fit_keeps_to_n_jobs_and_to_few_steps(monkeypatch):
 
 @BOTH
 def test_auto_takes_a_budget_where_the_rows_do_not_fit(kind, monkeypatch):
-    monkeypatch.setattr("reduce_svm.training.sizes.AFFORDABLE_WORK", 1e8)
+    monkeypatch.setattr("reduce_svm.pipeline.sizes.AFFORDABLE_WORK", 1e8)
     X, y = waves(24_000)
     assert kind(max_support=150).fit(X, y).report_.finish == "budget"
 

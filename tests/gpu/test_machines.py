@@ -13,9 +13,9 @@ from tests.samples import blobs
 )
 def test_the_card_gives_the_cpus_model(card, model):
     X, y = blobs(150, classes=3)
-    on_cpu, on_card = (
+    on_cpu, on_gpu = (
         clone(model).set_params(device=device, tol=2e-4, decision_function_shape="ovo").fit(X, y)
         for device in ("cpu", "cuda")
     )
-    assert (on_card.report_.device, on_card.report_.exact) == ("cuda", on_cpu.report_.exact)
-    assert_allclose(on_card.decision_function(X), on_cpu.decision_function(X), atol=0.02)
+    assert (on_gpu.report_.device, on_gpu.report_.exact) == ("cuda", on_cpu.report_.exact)
+    assert_allclose(on_gpu.decision_function(X), on_cpu.decision_function(X), atol=0.02)

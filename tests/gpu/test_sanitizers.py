@@ -10,7 +10,7 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.space import Space
 from reduce_svm.kernels.weights import SharedWeights
 from reduce_svm.runtime.threads import allow_device
-from reduce_svm.solver.cuda.steps import CardSteps
+from reduce_svm.solver.cuda.steps import GpuSteps
 from reduce_svm.solver.steps import Variables
 from tests.gpu.emulation import stand_in
 from tests.gpu.emulation.programs import instances, replay, sources
@@ -32,14 +32,14 @@ def launch_values(dtype, rng):
 
 
 def launch_steps(dtype):
-    dual, steps, put = Dual(301), CardSteps(), primitives.put
+    dual, steps, put = Dual(301), GpuSteps(), primitives.put
     variables = Variables(*map(put, (np.zeros(301), dual.target, dual.lower, dual.upper)))
     steps.optimise(put(dual.K.astype(dtype)), put(np.arange(301)), variables, 1e-3, 0.1, 12)
     steps.survey(variables, put(np.arange(70)), 140)
     one_side = np.flatnonzero(dual.upper > 0)[:140]
-    for step, rows in [("sided", one_side), ("sided", np.arange(140)), ("isda", np.arange(140))]:
+    for step, rows in [("nu", one_side), ("nu", np.arange(140)), ("isda", np.arange(140))]:
         square = put(dual.K[np.ix_(rows, rows)].astype(dtype))
-        CardSteps(step).optimise(square, put(rows), variables, 1e-3, 0.1, 4)
+        GpuSteps(step).optimise(square, put(rows), variables, 1e-3, 0.1, 4)
 
 
 @cache

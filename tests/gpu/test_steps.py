@@ -7,7 +7,7 @@ from reduce_svm.kernels.cuda.primitives import fetch, put
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.runtime.threads import allow_device
 from reduce_svm.solver.active_set import newton_moves
-from reduce_svm.solver.cuda.steps import CardSteps
+from reduce_svm.solver.cuda.steps import GpuSteps
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.steps import HostSteps, Variables
 from tests.oracles import gap_of, kernel_matrix
@@ -24,10 +24,10 @@ def test_the_survey_is_the_cpus(n, n_previous, size):
     host = Variables(rng.choice([0, 0.5, 1], n), rng.normal(size=n), np.zeros(n), np.ones(n))
     previous, variables = rng.permutation(n)[:n_previous], Variables(*map(put, host))
     expected = HostSteps().survey(host, previous, size)
-    found = CardSteps().survey(variables, put(previous), size)
+    found = GpuSteps().survey(variables, put(previous), size)
     np.testing.assert_allclose(found[:5], expected[:5], rtol=1e-10)
     np.testing.assert_array_equal(np.sort(fetch(found.working)), np.sort(expected.working))
-    marked = fetch(CardSteps().contenders(variables, -0.3, 0.2))
+    marked = fetch(GpuSteps().contenders(variables, -0.3, 0.2))
     np.testing.assert_array_equal(marked, HostSteps().contenders(host, -0.3, 0.2))
 
 
@@ -36,7 +36,7 @@ def test_the_survey_is_the_cpus(n, n_previous, size):
     ("step", "q"), [*(("smo", q) for q in (2, 31, 129, 1023, 3000)), ("isda", 2), ("isda", 133)]
 )
 def test_the_inner_step_reaches_its_goal(step, q, dtype):
-    dual, steps = Dual(q, C=0.3), CardSteps(step)
+    dual, steps = Dual(q, C=0.3), GpuSteps(step)
     rows = np.random.default_rng(0).permutation(q)
     variables = Variables(*map(put, (np.zeros(q), dual.target, dual.lower, dual.upper)))
     square = put(dual.K[np.ix_(rows, rows)].astype(dtype))

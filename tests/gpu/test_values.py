@@ -87,7 +87,7 @@ def test_weights_leave_the_card_out_of_pickles():
         Space.suited_to(Kernel(*RBF), np.eye(3)).embed(np.eye(3)),
     )
     kernel_sums(points, points, weights)
-    assert weights.on_card and not pickle.loads(pickle.dumps(weights)).on_card
+    assert weights.on_gpu and not pickle.loads(pickle.dumps(weights)).on_gpu
 
 
 def test_a_stopped_task_computes_nothing():

@@ -56,7 +56,7 @@ def assert_primitives_match(kernel, dtype, A, B, rng):
 
     picks = rng.integers(m, size=rng.integers(2 * m))
     # cuBLAS rounds by the shape of its product, and a sparse group by the order of its columns.
-    loose = space.on_card or (space.sparse and space.group > 1)
+    loose = space.on_gpu or (space.sparse and space.group > 1)
     picked = tile(targets, sources, picks)[:, :n]
     np.testing.assert_allclose(picked, values[picks, :n], rtol=0, atol=error * loose)
     weights = rng.normal(size=len(picks))

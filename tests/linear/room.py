@@ -2,7 +2,7 @@
 
 import tracemalloc
 
-from reduce_svm.training import memory
+from reduce_svm.pipeline import memory
 
 
 def room(megabytes, processes=1):

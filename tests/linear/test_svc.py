@@ -15,8 +15,8 @@ import reduce_svm as rs
 from pipelines.splice_sites import generated_windows
 from reduce_svm.events import SolveProgress, listening
 from reduce_svm.linear import Degree2, Hashed, LinearSVC, VirtualExamples, WeightedDegree
+from reduce_svm.pipeline import memory
 from reduce_svm.runtime.threads import Stopped, allow
-from reduce_svm.training import memory
 from tests.linear import explicit
 from tests.linear.explicit import blobs, objective
 from tests.linear.room import peak_bytes, room

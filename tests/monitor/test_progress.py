@@ -8,8 +8,8 @@ import numpy as np
 from nbclient import NotebookClient
 
 import reduce_svm as rs
-from reduce_svm.dataset.pace import Pace
 from reduce_svm.events import PassProgress, SolveProgress, Stage, StageStarted
+from reduce_svm.execution.pace import Pace
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.monitor.board import Board
 from reduce_svm.solver.descent import Descent
@@ -39,7 +39,7 @@ def test_support_vectors_are_counted_through_shrinking():
         aside = sum(np.count_nonzero(coef[rows]) for coef, rows in descent._set_aside)
         counts.append((n_support, aside))
 
-    descent = Descent(HostSteps(), 0, 1e9, Limits(pulse=SimpleNamespace(due=0, beat=beat)))
+    descent = Descent(HostSteps(), 0, 1e9, Limits(progress=SimpleNamespace(due=0, beat=beat)))
     descent.run(Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3)
     # The last shrunk problem ends on the solution, with many support vectors set aside.
     n_support, (last_shrunk, aside) = np.count_nonzero(variables.coef), counts[-2]

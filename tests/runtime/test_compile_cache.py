@@ -13,14 +13,14 @@ SOURCES = {
     "leaf": """
 from numba import types
 from numba.extending import intrinsic
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from sample.values import OFFSET, TABLE
 
 @intrinsic
 def constant(_):
     return types.int64(), lambda context, *_: context.get_constant(types.int64, 1000)
 
-@hot
+@no_alloc
 def inner(x, extra=20000):
     return 3 * x + OFFSET + TABLE[1] + constant() + extra  # a comment
 """,

@@ -1,6 +1,6 @@
 import pytest
 
-from reduce_svm.training.memory import MemoryPlan
+from reduce_svm.pipeline.memory import MemoryPlan
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from reduce_svm.kernels.cuda.points import CardPoints
+from reduce_svm.kernels.cuda.points import GpuPoints
 from reduce_svm.runtime.gpu import WARP, c_type, cupy, launch
 
 _SPARSE = Path(__file__).with_name("sparse.cu")
@@ -25,13 +25,13 @@ class Operands(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def _method(points: CardPoints) -> str:
+def _method(points: GpuPoints) -> str:
     if points.space.direct:
         return "DIFFERENCES"
     return "GIVEN" if points.space.sparse or points.n_features >= _BLAS_WIDTH else "DOTS"
 
 
-def targets_at_once(targets: CardPoints, n_sources: int) -> int:
+def targets_at_once(targets: GpuPoints, n_sources: int) -> int:
     most = int(_LAUNCH_WORK / (max(1, n_sources) * targets.cost))
     if _method(targets) != "GIVEN":
         return most
@@ -39,7 +39,7 @@ def targets_at_once(targets: CardPoints, n_sources: int) -> int:
     return min(most, _DOTS_BYTES // (stored * targets.values.dtype.itemsize))
 
 
-def operands(targets: CardPoints, sources: CardPoints) -> Iterator[Operands]:
+def operands(targets: GpuPoints, sources: GpuPoints) -> Iterator[Operands]:
     method, sparse, m = _method(targets), targets.space.sparse, len(sources)
     step = max(1, m) if method != "GIVEN" else _sparse_batch(sources) if sparse else _BATCH
     matrix = targets.matrix() if method == "GIVEN" and not sparse else None
@@ -57,20 +57,20 @@ def operands(targets: CardPoints, sources: CardPoints) -> Iterator[Operands]:
         yield Operands(method, batch, (*rows, *given, *targets.space.kernel.formula))
 
 
-def _rows(points: CardPoints) -> tuple[Any, ...]:
+def _rows(points: GpuPoints) -> tuple[Any, ...]:
     return points.values, points.half_norms, points.index, len(points)
 
 
-def _table_lines(sources: CardPoints) -> int:
+def _table_lines(sources: GpuPoints) -> int:
     return 1 + min(sources.n_features, min(_PANEL, len(sources)) * sources.fullest)
 
 
-def _sparse_batch(sources: CardPoints) -> int:
+def _sparse_batch(sources: GpuPoints) -> int:
     table = _table_lines(sources) * _PANEL * sources.values.dtype.itemsize
     return min(_BATCH, _PANEL * max(1, _TABLE_BYTES // (table + 4 * sources.n_features)))
 
 
-def _sparse_dots(targets: CardPoints, sources: CardPoints) -> Any:
+def _sparse_dots(targets: GpuPoints, sources: GpuPoints) -> Any:
     """Shape (targets, sources rounded up to whole panels)."""
     cp, dtype, n, m, d = cupy(), targets.space.dtype, len(targets), len(sources), targets.n_features
     panels, lines, real = -(-m // _PANEL), _table_lines(sources), c_type(dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from reduce_svm.runtime.gpu import cupy
 
 
-class CardPoints:
+class GpuPoints:
     """A copy of the host's `Points`, with the part of their interface that is not layout.
 
     Taking rows copies none: `index` lists those of the stored rows that take part.

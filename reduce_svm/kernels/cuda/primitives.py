@@ -8,7 +8,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.cuda.operands import Operands, operands, targets_at_once
-from reduce_svm.kernels.cuda.points import CardPoints
+from reduce_svm.kernels.cuda.points import GpuPoints
 from reduce_svm.kernels.weights import SharedWeights
 from reduce_svm.runtime import gpu
 from reduce_svm.runtime.gpu import c_type, cupy, launch, multiprocessors
@@ -44,11 +44,11 @@ def own_stream() -> Any:
     return cupy().cuda.Stream.ptds
 
 
-def _tile_sources(points: CardPoints) -> int:
+def _tile_sources(points: GpuPoints) -> int:
     return _SOURCE_BYTES // points.values.dtype.itemsize
 
 
-def _grid(targets: CardPoints, n_source_tiles: int, n_outputs: int = 1) -> tuple[int, int]:
+def _grid(targets: GpuPoints, n_source_tiles: int, n_outputs: int = 1) -> tuple[int, int]:
     """Tiles of targets, and the blocks among which each one's sources are split."""
     tiles = -(-len(targets) // _TARGETS)
     splits = -(-_WAVES * multiprocessors() // tiles)
@@ -77,8 +77,8 @@ def tile(targets: Any, sources: Any, picks: Any = None) -> Any:
 
 def _sums(
     name: str,
-    targets: CardPoints,
-    sources: CardPoints,
+    targets: GpuPoints,
+    sources: GpuPoints,
     n_outputs: int,
     weights_of: Callable[[slice], tuple[Any, ...]],
 ) -> Any:
@@ -106,11 +106,11 @@ def kernel_sum(targets: Any, sources: Any, picks: Any, weights: Any) -> Any:
 
 def kernel_sums(targets: Any, sources: Any, weights: SharedWeights) -> Any:
     dtype, width = targets.space.dtype, _tile_sources(targets)
-    if dtype not in weights.on_card:
+    if dtype not in weights.on_gpu:
         single = weights.n_outputs == 1
         layout = weights.parts[:1] if single else _segments(weights, width, dtype)
-        weights.on_card[dtype] = tuple(map(put, (weights.picks, *layout)))
-    picks, first, *rest = weights.on_card[dtype]
+        weights.on_gpu[dtype] = tuple(map(put, (weights.picks, *layout)))
+    picks, first, *rest = weights.on_gpu[dtype]
     if weights.n_outputs == 1:
         return kernel_sum(targets, sources, picks, first)[None]
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
-from reduce_svm.dataset.passes import fold
+from reduce_svm.execution.passes import fold
+from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.threads import thread_map
+from reduce_svm.sampling.classes import Classes
 from reduce_svm.solver.model import PairwiseModel, other_classes
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.training.job import Job
 
 _UNEVEN = 1.3  # a part's rows against the mean, with room for chance
 _PART_COPIES = 3  # in pieces, joined, and freed memory that the allocator keeps

@@ -7,18 +7,18 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes, stands_for
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.passes import first_block
-from reduce_svm.dataset.survey import SamplePlan
+from reduce_svm.execution.passes import first_block
 from reduce_svm.machines.mixture.consensus import Consensus
 from reduce_svm.machines.mixture.experts import School
 from reduce_svm.machines.mixture.gate import MOST_INPUTS, Gate
 from reduce_svm.machines.mixture.model import Mixture
 from reduce_svm.machines.mixture.parts import Dealt, Gated, ranks_in_class
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.run import STALLED, Outcome
+from reduce_svm.sampling.classes import Classes, stands_for
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.solver.pool import Problem
-from reduce_svm.training.job import Job
-from reduce_svm.training.run import STALLED, Outcome
 
 _SAMPLE_ROWS, _CLASS_FLOOR = 30_000, 256
 _HOLD_OUT_EVERY = 10  # of the sample's rows

@@ -10,7 +10,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels import cpu
 from reduce_svm.kernels.device import Device
 from reduce_svm.kernels.primitives import kernel_sum, tile
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.simd import lanes_of
 from reduce_svm.solver.gram import Gram
 
@@ -68,7 +68,7 @@ class SphereGram(Gram):
         return self.product(support, coef[support])
 
 
-@hot
+@no_alloc
 def _augment(values: Array, sign: Array, ridge: Array) -> None:
     for i in range(len(sign)):
         row, own = values[i], sign[i]

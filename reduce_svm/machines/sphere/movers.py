@@ -17,7 +17,7 @@ from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.dual import FLOAT32_ROUNDING, FLOAT32_TOL, FLOAT64_ROUNDING
 from reduce_svm.solver.limits import Limits
-from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.progress import ProgressReporter
 from reduce_svm.solver.steps import HostSteps, Variables
 
 _PATIENCE, _LITTLE_PATIENCE = 20_000_000, 3_000_000  # steps
@@ -37,7 +37,7 @@ class Mover:
         """The margin below which a row is a violator."""
         raise NotImplementedError
 
-    def move(self, core: Core, eps: float, pulse: Pulse) -> bool:
+    def move(self, core: Core, eps: float, progress: ProgressReporter) -> bool:
         """One stretch of that work. False if it cannot be done at the core's precision."""
         raise NotImplementedError
 
@@ -81,7 +81,7 @@ class Sphere(Mover):
         # The core set's radius. That of a single row, which is zero, would leave no tolerance.
         return 1 - _excess(eps) * np.maximum(tau - W, W) / (2 * W)
 
-    def move(self, core: Core, eps: float, pulse: Pulse) -> bool:
+    def move(self, core: Core, eps: float, progress: ProgressReporter) -> bool:
         gram, n, single = core.gram, len(core.rows), core.gram.in_float32
         # Half of what the rule allows, which leaves room for rounding and for W to fall.
         goal = (1 - float(np.max(self.threshold(eps, core.W, 2 + gram.ridge)))) / 2
@@ -89,7 +89,7 @@ class Sphere(Mover):
             return False
         rounding = gram.ceiling * (FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)
         patience = (_LITTLE_PATIENCE if single else _PATIENCE) + 100 * n
-        descent = Descent(self.steps(), rounding, patience, Limits(pulse=pulse))
+        descent = Descent(self.steps(), rounding, patience, Limits(progress=progress))
         variables = Variables(core.coef, 1 - core.margin, np.zeros(n), np.full(n, np.inf))
         descent.run(gram, variables, goal)
         core.margin = 1 - variables.residual
@@ -114,7 +114,7 @@ class FixedSphere(Mover):
     def threshold(self, eps: float, W: float, tau: Array) -> Any:
         return (W + self.height**2 - _excess(eps) * tau) / (2 * W)
 
-    def move(self, core: Core, eps: float, pulse: Pulse) -> bool:
+    def move(self, core: Core, eps: float, progress: ProgressReporter) -> bool:
         check_stop()
         rows, W = self._working_set(core, eps), core.W
         # The steps aim a little further, so that rounding leaves no row just outside.

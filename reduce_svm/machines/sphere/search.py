@@ -9,7 +9,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.machines.sphere.core import Core
 from reduce_svm.machines.sphere.matrix import SphereGram
 from reduce_svm.machines.sphere.movers import mover_for
-from reduce_svm.solver.pulse import Pulse
+from reduce_svm.solver.progress import ProgressReporter
 
 _FIRST_EPS = 0.1
 _FIRST_ROWS = 256  # of each class
@@ -39,8 +39,10 @@ class Enclosure:
     stalled : bool
     """
 
-    def __init__(self, gram: SphereGram, keys: Array, method: Method, pulse: Pulse) -> None:
-        self._gram, self._method, self._pulse = gram, method, pulse
+    def __init__(
+        self, gram: SphereGram, keys: Array, method: Method, progress: ProgressReporter
+    ) -> None:
+        self._gram, self._method, self._progress = gram, method, progress
         order = np.argsort(keys)
         self._queues = [order[gram.sign[order] == sign] for sign in (1, -1)]
         self._drawn = 0
@@ -71,7 +73,7 @@ class Enclosure:
 
     def _settle(self, eps: float) -> None:
         while not self.stalled and self._violated(eps):
-            sound = self._mover.move(self.core, eps, self._pulse)
+            sound = self._mover.move(self.core, eps, self._progress)
             if sound and self._fresh_W > _FALL * self.core.W:
                 sound = self._refresh()
             if not sound:

@@ -3,20 +3,20 @@
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.runtime.jit import hot
+from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.simd import filled, lanes, largest_tag, load, maximum, store, tagged
 
 _FLAT = 1e-12
 _RELAXATION = 1.5  # a step this much longer than the best still lowers W, and fewer are needed
 
 
-@hot
+@no_alloc
 def _bend(square: Array, u: int, v: int) -> float:
     """The squared distance between two mapped rows."""
     return max(np.float64(square[u, u]) + square[v, v] - 2 * np.float64(square[u, v]), _FLAT)
 
 
-@hot
+@no_alloc
 def shift_weight(
     square: Array, alpha: Array, residual: Array, unused: Array, goal: float, most: int
 ) -> int:
@@ -47,7 +47,7 @@ def shift_weight(
     return most
 
 
-@hot
+@no_alloc
 def _worst(g: Array, allowance: Array, level: float) -> int:
     """The row that lies farthest outside the ball, or -1 if all are inside."""
     worst = -1
@@ -57,7 +57,7 @@ def _worst(g: Array, allowance: Array, level: float) -> int:
     return worst
 
 
-@hot
+@no_alloc
 def touch_sphere(
     square: Array, alpha: Array, g: Array, allowance: Array, W: float, most: int
 ) -> int:
@@ -81,7 +81,7 @@ def touch_sphere(
     return most
 
 
-@hot
+@no_alloc
 def move_ball(
     square: Array, gained: Array, g: Array, allowance: Array, W: float, height: float, most: int
 ) -> tuple[int, float]:

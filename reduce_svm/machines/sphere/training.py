@@ -7,22 +7,22 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.classes import Classes
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import distinct_rows, random_keys
-from reduce_svm.dataset.survey import SamplePlan
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.machines.sphere.matrix import SphereGram
 from reduce_svm.machines.sphere.search import Enclosure, Method
+from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.proof import verdict
+from reduce_svm.pipeline.run import STALLED, Outcome
 from reduce_svm.runtime.threads import thread_map
+from reduce_svm.sampling.classes import Classes
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.margins import BoundedMargins
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import Pool, Problem
-from reduce_svm.solver.pulse import Pulse
-from reduce_svm.training.job import Job
-from reduce_svm.training.proof import verdict
-from reduce_svm.training.run import STALLED, Outcome
+from reduce_svm.solver.progress import ProgressReporter
 
 _SAMPLE_ROWS = 256  # of each class, to measure a row's size
 _FLOAT32_RIDGE, _LARGEST_RIDGE = 1e12, 1e250  # these leave room for the steps' products
@@ -61,7 +61,10 @@ class SphereTrainer:
         local = gram.points.space.local
         order = order_by_place(gram.points.matrix) if local else np.arange(len(block))
         codes, keys = block.y[order], random_keys(self.seed, block.rows)
-        pulse, lowest = Pulse(self.tol, pool.alpha, pool.pairs), np.zeros(len(pool.pairs))
+        progress, lowest = (
+            ProgressReporter(self.tol, pool.alpha, pool.pairs),
+            np.zeros(len(pool.pairs)),
+        )
         firsts, seconds = np.triu_indices(problem.n_classes, 1)
 
         def enclose_pair(pair: int) -> None:
@@ -69,7 +72,7 @@ class SphereTrainer:
             rows = order[(codes == a) | (codes == b)]
             sign = np.where(block.y[rows] == a, 1.0, -1.0)
             part = gram.take(rows) if local or len(rows) < len(gram) else gram
-            found = Enclosure(replace(part, sign=sign), keys[rows], self.method, pulse)
+            found = Enclosure(replace(part, sign=sign), keys[rows], self.method, progress)
             found.run()
             core, state = found.core, pool.pairs[pair]
             pool.alpha[rows[core.rows], np.where(core.gram.sign > 0, b - 1, a)] = core.coef

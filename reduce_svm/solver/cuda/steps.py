@@ -21,7 +21,7 @@ def _whole_warps(threads: int) -> int:
     return WARP * max(1, -(-threads // WARP))
 
 
-class CardSteps:
+class GpuSteps:
     grows_sets = False
     largest_set = 1024  # a thread for each row, in one block
     shrink_period = 4  # each attempt waits for a count
@@ -66,7 +66,7 @@ class CardSteps:
     def optimise(
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Any, Any]:
-        q, smo = len(rows), (_SMO, "optimise", int(self.step == "sided"))
+        q, smo = len(rows), (_SMO, "optimise", int(self.step == "nu"))
         file, name, option = (_ISDA, "isda", OFFSET) if self.step == "isda" else smo
         moves = cupy().empty(q, np.int64), cupy().empty(q, np.float64)
         arguments = (square, rows, q, *variables, float(tol), reduction, most, option, *moves)

@@ -184,7 +184,7 @@ _replaced = []
 
 
 def _forget():
-    for cached in (gpu._try_card, gpu.multiprocessors, gpu._compiled):
+    for cached in (gpu._try_gpu, gpu.multiprocessors, gpu._compiled):
         cached.cache_clear()
 
 

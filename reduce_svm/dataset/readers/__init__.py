@@ -1,5 +1,0 @@
-"""Parquet, CSV, LIBSVM text, .npy and Zarr as lazy datasets."""
-
-from reduce_svm.dataset.readers.dispatch import read
-
-__all__ = ["read"]

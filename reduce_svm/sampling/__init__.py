@@ -1,0 +1,1 @@
+"""Passes that look at every row: the survey, its classes, and splits."""
