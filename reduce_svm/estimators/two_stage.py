@@ -28,7 +28,7 @@ class TwoStageEstimator(SupportVectorEstimator):
     verbose: bool
 
     def _train(self, data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
-        with watched(self, self.verbose) as conclude:
+        with watched(self, self.verbose, data) as conclude:
             trained = train(data, settings, warm)
             conclude(trained.report)
         return trained

@@ -141,7 +141,7 @@ class ProximalSVC(LinearClassifier):
         C, class_weight = _checked_C(self.C), check_class_weight(self.class_weight)
         choice, n_centres = kernel_of(self), check_whole("n_centres", self.n_centres, 1)
         seed = seed_of(self.random_state)
-        with watched(self, self.verbose) as conclude, self._job() as job:
+        with watched(self, self.verbose, data) as conclude, self._job() as job:
             if fresh:
                 data, by_class = job.numeric(data), class_weight is not None
                 features = _first_features(job, data, choice, n_centres, seed)

@@ -138,7 +138,7 @@ class LinearSVC(LinearClassifier):
         """Train on an array, sparse matrix, table, Dask collection or `Dataset`, or on strings."""
         C, class_weight, features, constant, loss, tol, max_iter, seed = self.settings()
         data = self._labelled(features.dataset(X, y, sample_weight), None, None)
-        with watched(self, self.verbose) as conclude, self._job() as job:
+        with watched(self, self.verbose, data) as conclude, self._job() as job:
             data = job.counted(data)
             features, rows, plan = _first_look(job, features, data, seed)
             classes = Classes.of(rows, job.survey(rows, plan), class_weight)

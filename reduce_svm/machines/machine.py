@@ -46,7 +46,7 @@ class Machine(PairwiseClassifier):
         class_weight, trainer = check_class_weight(self.class_weight), self._trainer()
         self._check_decision_parameters()
         data = self._labelled(X, y, sample_weight)
-        with watched(self, self.verbose) as conclude, self._job() as job:
+        with watched(self, self.verbose, data) as conclude, self._job() as job:
             data = job.numeric(data)
             found = job.survey(data, trainer.sample_plan(job, data))
             classes = Classes.of(data, found, class_weight)

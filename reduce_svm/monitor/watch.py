@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.events import listening
 from reduce_svm.execution.engine import active_client
 from reduce_svm.monitor.board import Board, redrawing
@@ -10,7 +11,7 @@ from reduce_svm.pipeline.report import Report
 
 
 @contextmanager
-def watched(estimator: object, verbose: bool) -> Iterator[Callable[[Report], None]]:
+def watched(estimator: object, verbose: bool, data: Dataset) -> Iterator[Callable[[Report], None]]:
     """Show the fit inside the block, which hands its report to the function that this gives."""
     client = active_client()
     if client is None and not verbose:
