@@ -17,7 +17,7 @@ from sklearn.datasets import load_svmlight_file
 
 import reduce_svm as rs
 from benchmarks.harness import print_header, print_row, timed, use_native_blas
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import added, fold
 
 KDD = "kddcup.data_10_percent.gz"

@@ -22,7 +22,7 @@ from benchmarks.memory import added_memory
 from benchmarks.sets import PROBLEMS
 from pipelines.large_set import write_set
 from pipelines.splice_sites import generated_windows
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import added, fold
 from reduce_svm.linear import Degree2, Hashed, LinearSVC, ProximalSVC, WeightedDegree
 

@@ -11,7 +11,7 @@ _HOMES = {
     "CascadeSelection": "selection.cascade",
     "ClusterRecovery": "selection.cluster_recovery",
     "ConvexConcaveHull": "selection.hull",
-    "Dataset": "dataset.dataset",
+    "Dataset": "readers",
     "FisherTreeFilter": "selection.fisher",
     "MEBClustering": "selection.meb",
     "MarginRecovery": "selection.margin_recovery",
@@ -41,7 +41,6 @@ if TYPE_CHECKING:
     from reduce_svm import plots as plots
     from reduce_svm import sums as sums
     from reduce_svm import synthetic as synthetic
-    from reduce_svm.dataset.dataset import Dataset as Dataset
     from reduce_svm.estimators.encoder import TableEncoder as TableEncoder
     from reduce_svm.estimators.one_class import TwoStageOneClassSVM as TwoStageOneClassSVM
     from reduce_svm.estimators.search import PathSearchCV as PathSearchCV
@@ -53,6 +52,7 @@ if TYPE_CHECKING:
     from reduce_svm.persistence.model_file import save as save
     from reduce_svm.persistence.predictions import write_predictions as write_predictions
     from reduce_svm.pipeline.memory import MemoryLimitError as MemoryLimitError
+    from reduce_svm.readers import Dataset as Dataset
     from reduce_svm.readers import read as read
     from reduce_svm.selection.cascade import CascadeSelection as CascadeSelection
     from reduce_svm.selection.cluster_recovery import ClusterRecovery as ClusterRecovery

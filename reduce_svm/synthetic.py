@@ -15,7 +15,7 @@ from sklearn.utils import check_scalar
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.readers import Dataset
 
 # Features, and each row's true probability of +1.
 Draw = Callable[[np.random.Generator, int], tuple[Array, Array]]

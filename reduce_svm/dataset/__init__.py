@@ -1,1 +1,1 @@
-"""Any input as aligned blocks of rows, and the passes over them. The only layer that knows Dask."""
+"""Any input as aligned blocks of rows."""

@@ -32,7 +32,7 @@ class BufferedPiece:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
-    """Rows that are read only when a pass needs them. Made by `reduce_svm.read`.
+    """Rows that are read only when a pass needs them.
 
     Attributes
     ----------
@@ -91,22 +91,6 @@ class Dataset:
     @property
     def is_counted(self) -> bool:
         return None not in (self.lengths, self.n_features, self.n_unlabelled)
-
-    def split(self, test_size: float = 0.25, random_state: Any = None) -> "tuple[Dataset, Dataset]":
-        """A training part and a test part, each with its share of every class.
-
-        The call reads the data to count its classes; the parts are lazy, keep their source row
-        numbers, and leave out rows without a label. A class of two rows or more is in both.
-        """
-        from reduce_svm.sampling.splitting import split
-
-        return split(self, test_size, random_state)
-
-    def folds(self, k: int = 5, random_state: Any = None) -> "list[tuple[Dataset, Dataset]]":
-        """`k` pairs like `split`'s, whose test parts hold each labelled row once."""
-        from reduce_svm.sampling.splitting import folds
-
-        return folds(self, k, random_state)
 
     def map(self, step: Callable[[Block], Block]) -> Self:
         """Apply `step` to each block, lazily."""

@@ -14,14 +14,15 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
-from reduce_svm.dataset.stacking import stacked
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.estimators.features import matched
 from reduce_svm.estimators.parameters import check_device, check_jobs, check_memory_limit
 from reduce_svm.estimators.probabilities import Calibrated
 from reduce_svm.estimators.scoring import accuracy, regression_scores
-from reduce_svm.execution.engine import DEFAULT_BLOCK_BYTES, Engine, open_engine
+from reduce_svm.execution.engine import DEFAULT_BLOCK_BYTES, Engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import lazy_array
+from reduce_svm.execution.stacking import stacked
 from reduce_svm.pipeline.job import Job, open_job
 from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.stored import Stored

@@ -17,7 +17,6 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import with_columns
 from reduce_svm.dataset.sources import Source, scanned_sources
-from reduce_svm.dataset.stacking import stacked
 from reduce_svm.dataset.tables import as_pandas, is_any_table
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.encoding.codes import Code, choose_code, encode_block
@@ -26,9 +25,11 @@ from reduce_svm.encoding.words import MERGED_COPIES, count_in_turns
 from reduce_svm.estimators.features import by_name, of_same_width, remember_features
 from reduce_svm.estimators.parameters import check_jobs, check_memory_limit
 from reduce_svm.events import start_stage
-from reduce_svm.execution.engine import DEFAULT_BLOCK_BYTES, Engine, open_engine
+from reduce_svm.execution.engine import DEFAULT_BLOCK_BYTES, Engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import lazy_array
 from reduce_svm.execution.settling import settled
+from reduce_svm.execution.stacking import stacked
 from reduce_svm.pipeline.memory import LEAST_ROOM_A_THREAD, MemoryPlan
 from reduce_svm.runtime.allocator import return_freed_memory
 

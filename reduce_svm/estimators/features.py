@@ -15,7 +15,7 @@ from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric, rebased, with_columns
 from reduce_svm.dataset.tables import as_pandas
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 
 
 def remember_features(estimator: Any, data: Dataset) -> None:

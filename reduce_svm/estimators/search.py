@@ -26,9 +26,10 @@ from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.estimators.user_kernel import is_user_kernel
 from reduce_svm.events import Stage, StageStarted, emit
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.settling import copied
 from reduce_svm.pipeline.prepare import scale_gamma
+from reduce_svm.sampling.splitting import splittable
 
 _DEFAULT_C = (0.1, 1.0, 10.0, 100.0)
 _DEFAULT_GAMMA_FACTORS = (0.25, 1.0, 4.0, 16.0)  # times the value of "scale"
@@ -149,7 +150,7 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         data = copied(as_dataset(X, y, weight))
         if not data.labelled:
             raise ValueError("A search needs labels: pass y, or name them with read(target=).")
-        return Rows(data), [Fold(*pair) for pair in data.folds(int(k))]
+        return Rows(data), [Fold(*pair) for pair in splittable(data).folds(int(k))]
 
     def _record(self, candidates: list[dict[str, Any]], table: Any) -> None:
         results: dict[str, Any] = {"params": candidates}

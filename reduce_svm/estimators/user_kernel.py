@@ -16,7 +16,8 @@ from sklearn.utils.validation import check_array
 from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.inputs import as_dataset, held, is_lazy
+from reduce_svm.dataset.in_memory import held
+from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.tables import as_pandas
 from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
 from reduce_svm.kernels.user import UserKernel, look_up, positions

@@ -18,7 +18,7 @@ from dask.task_spec import Task, TaskRef
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset, Piece
-from reduce_svm.dataset.inputs import HeldPiece
+from reduce_svm.dataset.in_memory import HeldPiece
 from reduce_svm.events import logger
 from reduce_svm.execution.engine import Engine, Graph, Result
 from reduce_svm.execution.relay import Relay

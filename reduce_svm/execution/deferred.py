@@ -10,7 +10,8 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.execution.engine import Engine, on_a_worker, open_engine
+from reduce_svm.execution.engine import Engine, on_a_worker
+from reduce_svm.execution.opening import open_engine
 
 
 class _Once:

@@ -5,8 +5,8 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,7 +31,7 @@ from reduce_svm.runtime.threads import (
     resolve_jobs,
     stop_signal,
 )
-from reduce_svm.scratch import Scratch, clear_leftovers, scratch_name
+from reduce_svm.scratch import Scratch, scratch_name
 
 Graph = dict[Any, Any]
 Result = TypeVar("Result")
@@ -178,12 +178,6 @@ def scratch_here(name: str) -> Scratch:
     return Scratch(temporary_root() / name)
 
 
-@cache
-def _clear_once(root: Path) -> None:
-    """For the runs that make no folder of their own."""
-    clear_leftovers(root)
-
-
 def _is_synchronous() -> bool:
     # Not `get_scheduler`, which imports distributed.
     chosen = dask.config.get("scheduler", None)
@@ -212,22 +206,3 @@ def active_client() -> Any:
         return None
     client = getattr(dask.base.get_scheduler(), "__self__", None)
     return client if is_a(client, "distributed.Client") else None
-
-
-@contextmanager
-def open_engine(n_jobs: int | None, local: bool = False) -> Iterator[Engine]:
-    """The active client's engine, unless there is none or `local` is set."""
-    client = None if local else active_client()
-    with suppress(OSError):  # there may be no temporary folder at all
-        _clear_once(temporary_root())
-    if client is None:
-        engine = Engine(n_jobs)
-    else:
-        from reduce_svm.execution.cluster import ClusterEngine
-
-        engine = ClusterEngine(client, n_jobs)
-    try:
-        engine.follow_workers()
-        yield engine
-    finally:
-        engine.close()

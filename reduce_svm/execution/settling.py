@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.inputs import HeldPiece
+from reduce_svm.dataset.in_memory import HeldPiece
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import open_engine, temporary_root
+from reduce_svm.execution.engine import temporary_root
+from reduce_svm.execution.opening import open_engine
 
 # The copy is cut before any fit's memory limit is known, so its blocks are small.
 _BLOCK_BYTES, _BUFFER_BYTES = 4 << 20, 16 << 20

@@ -19,7 +19,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
 from reduce_svm.linear.chunk import Chunk, add_each, dot_each
 from reduce_svm.runtime.threads import check_stop, thread_map

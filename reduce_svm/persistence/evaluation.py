@@ -17,7 +17,8 @@ from reduce_svm.dataset.histogram import Histogram, ordered_keys
 from reduce_svm.dataset.unlabelled import labelled_rows, only_labelled
 from reduce_svm.estimators.scoring import misspelling, regression_scores, require_same_kind
 from reduce_svm.events import start_stage
-from reduce_svm.execution.engine import Engine, open_engine
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
 from reduce_svm.persistence.scaling import model_input
 from reduce_svm.sampling.survey import MOST_CLASSES, checked_weights, factorise

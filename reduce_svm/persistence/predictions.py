@@ -20,7 +20,7 @@ from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.estimators.probabilities import Calibrated
 from reduce_svm.events import start_stage
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import stream
 from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import model_input

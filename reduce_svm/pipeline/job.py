@@ -11,7 +11,8 @@ from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import Engine, open_engine
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
 from reduce_svm.pipeline.device import require_device
 from reduce_svm.pipeline.memory import MemoryPlan

@@ -7,7 +7,8 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import local_threads, open_engine
+from reduce_svm.execution.engine import local_threads
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.pipeline.calibrate import second_sample
 from reduce_svm.pipeline.run import Run
 from reduce_svm.pipeline.sizes import Sizes, plan_sizes

@@ -15,7 +15,7 @@ from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
 
 _MOST_ROWS = 20_000

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.sources import named_sources
 from reduce_svm.readers.columns import Column, Columns, Request, as_columns
 from reduce_svm.readers.files import File, Paths, as_entries, find_files
 from reduce_svm.readers.text import NUMBER, Text
+from reduce_svm.sampling.splitting import SplittableDataset, splittable
 from reduce_svm.urls import public
 
 _SUFFIXES = {
@@ -67,7 +67,7 @@ def read(
     trim_labels: str | None = None,
     missing_labels: str | Iterable[str] | None = None,
     storage_options: Mapping[str, Any] | None = None,
-) -> Dataset:
+) -> SplittableDataset:
     """Open Parquet, CSV, LIBSVM text, .npy or Zarr, looking only at metadata or first lines.
 
     Parameters
@@ -152,8 +152,9 @@ def read(
         missing = tuple(map(str, as_columns(missing_labels) or ()))
         options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline, missing)
         data = read_csv(files, request, options, as_columns(as_text) or ())
-    data = replace(data, sources=data.sources + named_sources(entries))
-    return data.map(partial(_trim_labels, trim_labels)) if trim_labels else data
+    if trim_labels:
+        data = data.map(partial(_trim_labels, trim_labels))
+    return splittable(replace(data, sources=data.sources + named_sources(entries)))
 
 
 def _trim_labels(characters: str, block: Block) -> Block:

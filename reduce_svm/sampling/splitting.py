@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import check_random_state, check_scalar
@@ -18,7 +18,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.histogram import Histogram
 from reduce_svm.dataset.unlabelled import labelled_rows
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
 from reduce_svm.execution.settling import settled
 from reduce_svm.sampling.survey import check_labels, factorise, positions_among
@@ -45,23 +45,40 @@ class _Cuts:
         return block.take(np.flatnonzero((parts % (self.keys.shape[1] + 1) == part) == inside))
 
 
-def split(data: Dataset, test_size: float, random_state: Any) -> tuple[Dataset, Dataset]:
-    check_scalar(test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither")
+class SplittableDataset(Dataset):
+    """What `reduce_svm.read` returns, and `reduce_svm.Dataset` names.
 
-    def test_rows(n: int) -> list[int]:
-        return [min(max(1, round(n * test_size)), n - 1)]
+    Splitting runs a pass, so it is added here, above the code that runs passes over a `Dataset`.
+    """
 
-    return _parts(data, test_rows, 1, random_state)[0]
+    def split(self, test_size: float = 0.25, random_state: Any = None) -> tuple[Self, Self]:
+        """A training part and a test part, each with its share of every class.
+
+        The call reads the data to count its classes; the parts are lazy, keep their source row
+        numbers, and leave out rows without a label. A class of two rows or more is in both.
+        """
+        check_scalar(
+            test_size, "test_size", Real, min_val=0, max_val=1, include_boundaries="neither"
+        )
+
+        def test_rows(n: int) -> list[int]:
+            return [min(max(1, round(n * test_size)), n - 1)]
+
+        return _parts(self, test_rows, 1, random_state)[0]
+
+    def folds(self, k: int = 5, random_state: Any = None) -> list[tuple[Self, Self]]:
+        """`k` pairs like `split`'s, whose test parts hold each labelled row once."""
+        check_scalar(k, "k", Integral, min_val=2)
+        return _parts(self, lambda n: [-(-j * n // k) for j in range(1, k)], k, random_state)
 
 
-def folds(data: Dataset, k: int, random_state: Any) -> list[tuple[Dataset, Dataset]]:
-    check_scalar(k, "k", Integral, min_val=2)
-    return _parts(data, lambda n: [-(-j * n // k) for j in range(1, k)], k, random_state)
+def splittable(data: Dataset) -> SplittableDataset:
+    return SplittableDataset(**vars(data))
 
 
 def _parts(
     data: Dataset, ranks: Callable[[int], list[int]], n_tests: int, random_state: Any
-) -> list[tuple[Dataset, Dataset]]:
+) -> list[tuple[Any, Any]]:
     """All but a part, and that part, for the first `n_tests`. A class of n is cut at `ranks(n)`."""
     drawn = check_random_state(random_state or 0).randint(2**31)
     data = labelled_rows(settled(data))

@@ -16,7 +16,8 @@ from reduce_svm.dataset.tables import collected, series_like, table_like
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.execution.counting import counted
 from reduce_svm.execution.deferred import deferred_block
-from reduce_svm.execution.engine import Engine, open_engine
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.sampling.classes import Classes
 from reduce_svm.sampling.survey import SamplePlan, survey

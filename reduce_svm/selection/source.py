@@ -10,7 +10,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.dataset.inputs import held
+from reduce_svm.dataset.in_memory import held
 from reduce_svm.execution.engine import Engine
 from reduce_svm.execution.passes import Summary, fold
 from reduce_svm.sampling.survey import Survey, lowest_per_class

@@ -19,7 +19,8 @@ from reduce_svm.dataset.targets import without_labels
 from reduce_svm.estimators.base import BlockEstimator
 from reduce_svm.estimators.parameters import check_device, check_jobs, check_memory_limit
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import Engine, open_engine
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import stream
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.pipeline.job import Job, open_job

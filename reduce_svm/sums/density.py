@@ -14,7 +14,8 @@ from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_choice, check_real
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.inputs import HeldPiece, as_dataset
+from reduce_svm.dataset.in_memory import HeldPiece
+from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.execution.passes import stream
 from reduce_svm.kernels.kernel import Kernel

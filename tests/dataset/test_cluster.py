@@ -19,7 +19,7 @@ import reduce_svm as rs
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import added, fold, lazy_array, stream
 from reduce_svm.execution.settling import settled
 from reduce_svm.pipeline.job import open_job

@@ -11,7 +11,7 @@ from scipy.stats import kstest
 from reduce_svm.dataset.hashing import random_keys, row_hashes
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.numeric import numeric
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold, stream
 from reduce_svm.sampling.survey import SamplePlan, survey
 from tests.samples import blobs, sparse_rows, with_int64_indices

@@ -11,8 +11,9 @@ from sklearn.datasets import dump_svmlight_file
 import reduce_svm as rs
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.inputs import as_dataset
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import stream
+from reduce_svm.sampling.splitting import splittable
 from tests import oracles
 from tests.samples import blobs
 
@@ -36,7 +37,7 @@ def write(table, folder, suffix, count=3):
 
 def test_every_class_is_spread_whatever_the_pieces(tmp_path):
     y = np.repeat(list("abcde"), [20_000, 100, 5, 2, 1])
-    whole = as_dataset(np.zeros((len(y), 1)), y)
+    whole = splittable(as_dataset(np.zeros((len(y), 1)), y))
     train, test = map(rows_of, whole.split(0.2, 1))
     assert_array_equal(np.sort([*train, *test]), np.arange(len(y)))
     counts = [(y[test] == label).sum() for label in "abcde"]
@@ -72,7 +73,7 @@ def test_parts_train_and_score_like_their_rows(tmp_path, form):
 
 
 def test_a_long_piece_of_a_part_streams_each_row_once_on_a_cluster(client):
-    _, test = as_dataset(X, Y).split(0.2)
+    _, test = splittable(as_dataset(X, Y)).split(0.2)
     with open_engine(None) as engine:
         engine.block_bytes = 100
         found = list(stream(engine, test, "rows", attrgetter("rows")))
@@ -80,7 +81,7 @@ def test_a_long_piece_of_a_part_streams_each_row_once_on_a_cluster(client):
 
 
 def test_a_fit_with_the_same_seed_draws_other_keys():
-    train, _ = as_dataset(X, Y).split(0.5, 0)
+    train, _ = splittable(as_dataset(X, Y)).split(0.5, 0)
     assert 0.4 < (random_keys(0, rows_of(train)) < 0.5).mean() < 0.6
 
 
@@ -113,7 +114,7 @@ def test_the_copy_of_text_lasts_as_long_as_the_parts(tmp_path):
 
 
 def test_bad_requests(tmp_path):
-    data = as_dataset(X[:4], [0, 0, 1, 1])
+    data = splittable(as_dataset(X[:4], [0, 0, 1, 1]))
     with pytest.raises(ValueError, match="test_size"):
         data.split(20)
     with pytest.raises(ValueError, match="too few"):

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 import reduce_svm as rs
 from reduce_svm.events import PassProgress, StageStarted, listening
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.engine import open_engine
+from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import added, fold, stream
 from tests import oracles
 from tests.samples import checkerboard
