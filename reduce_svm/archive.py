@@ -46,7 +46,7 @@ def read_archive(path: FilePath, kind: str, newest_version: int) -> tuple[int, A
     """The version and the tree. Takes memory in proportion to the file, and runs nothing in it."""
     with local_path(path).open("rb") as file:
         with refusing_damage(path, kind):
-            reader = _Reader(file)
+            reader = _ArchiveReader(file)
             manifest = json.load(reader.open(_MANIFEST)[0])
             found, version = manifest["kind"], manifest["version"]
             require(type(version) is int and version > 0, "it has no version")
@@ -167,7 +167,7 @@ def _encode(value: Any, archive: zipfile.ZipFile) -> Any:
     raise TypeError(f"A {type(value).__name__} such as this cannot be stored: {value!r:.80}")
 
 
-class _Reader:
+class _ArchiveReader:
     def __init__(self, file: IO[bytes]) -> None:
         self._archive = zipfile.ZipFile(file)
         members = self._archive.infolist()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, Protocol, Self
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.sources import Source
+from reduce_svm.dataset.sources import InputPath
 
 FEWEST_ROWS = 128  # of a block, from which the work on its rows outweighs preparing for it
 
@@ -60,7 +60,7 @@ class Dataset:
         The rows that `steps` leave, where they drop some. All of those have a label.
     row_bytes : int
         What a row grows to in `steps`, if they widen it. Blocks are cut to allow for that.
-    sources : tuple of Source
+    sources : tuple of InputPath
         The local files and folders that the rows come from, as far as they are known.
     lease : object
         Keeps a binary copy of text on disk for as long as it lives.
@@ -79,7 +79,7 @@ class Dataset:
     n_unlabelled: int | None = 0
     n_kept: int | None = None
     row_bytes: int = 0
-    sources: tuple[Source, ...] = ()
+    sources: tuple[InputPath, ...] = ()
     lease: object = None
 
     @property

@@ -25,7 +25,7 @@ _SPLIT_ROWS = 20_000
 
 @dataclass(frozen=True)
 class HeldPiece:
-    """Rows that are already in memory. Those on a card are fetched one block at a time."""
+    """Rows that are already in memory. Those on a GPU are fetched one block at a time."""
 
     block: Block
 

@@ -25,7 +25,7 @@ _LONGEST_LIST = 10_000  # in a Dask task; a longer one is data, and names no fil
 
 
 @dataclass(frozen=True)
-class Source:
+class InputPath:
     """A file or a folder, or what a glob `pattern` finds in a folder."""
 
     root: Path
@@ -47,7 +47,7 @@ class Source:
                     yield file
 
 
-def refuse_overwriting(output: FilePath | IO[bytes], sources: Iterable[Source]) -> None:
+def refuse_overwriting(output: FilePath | IO[bytes], sources: Iterable[InputPath]) -> None:
     """Raise if `output` is an input under any name, or would become a part of one."""
     sources = set(sources)
     written = _identity(output)
@@ -75,7 +75,7 @@ def _identity(file: Any) -> tuple[int, int] | None:
     return None
 
 
-def named_sources(entries: Iterable[str]) -> tuple[Source, ...]:
+def named_sources(entries: Iterable[str]) -> tuple[InputPath, ...]:
     """Of the paths, patterns and URLs that are local. Of an array in Zarr, the whole store."""
     found = []
     for entry in entries:
@@ -84,36 +84,36 @@ def named_sources(entries: Iterable[str]) -> tuple[Source, ...]:
             path = Path(url_to_fs(last)[1])  # as the readers make it absolute
             path = next((p for p in path.parents if p.suffix.lower() == ".zarr"), path)
             root = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
-            found.append(Source(root, "" if root == path else path.relative_to(root).as_posix()))
+            found.append(InputPath(root, "" if root == path else path.relative_to(root).as_posix()))
     return tuple(found)
 
 
-def mapped_sources(*arrays: Any) -> tuple[Source, ...]:
+def mapped_sources(*arrays: Any) -> tuple[InputPath, ...]:
     """The files behind any of these that are memory maps, or views of one."""
     found = []
     for array in arrays:
         while isinstance(array, np.ndarray) and not getattr(array, "filename", None):
             array = array.base
         if isinstance(array, np.memmap):
-            found.append(Source(Path(str(array.filename))))
+            found.append(InputPath(Path(str(array.filename))))
     return tuple(found)
 
 
-def scanned_sources(X: Any) -> tuple[Source, ...]:
+def scanned_sources(X: Any) -> tuple[InputPath, ...]:
     """What a lazy Polars table reads. Its plan names only the first of many files."""
     if not is_a(X, "polars.LazyFrame"):
         return ()
-    found: list[Source] = []
+    found: list[InputPath] = []
     for names, more in _POLARS_SCAN.findall(X.explain(optimized=False)):
         listed = named_sources({names, *names.split(", ")})
-        found += [Source(s.root.parent, f"*{s.root.suffix}") if more else s for s in listed]
+        found += [InputPath(s.root.parent, f"*{s.root.suffix}") if more else s for s in listed]
     return tuple(found)
 
 
-def graph_sources(graph: Mapping[Any, Any]) -> tuple[Source, ...]:
+def graph_sources(graph: Mapping[Any, Any]) -> tuple[InputPath, ...]:
     """The files and Zarr stores that a Dask graph's tasks are given."""
     names: set[str] = set()
-    found: set[Source] = set()
+    found: set[InputPath] = set()
     waiting = list(graph.values())
     while waiting:
         value = waiting.pop()

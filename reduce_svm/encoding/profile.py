@@ -20,7 +20,7 @@ DAY = 86_400
 _KINDS = ("number", "date", "text", "empty")
 
 
-class Moments(NamedTuple):
+class ColumnSummary(NamedTuple):
     """`squares` is the sum of squared deviations. `plain` numbers are 0 or 1; times, midnight."""
 
     size: float
@@ -39,7 +39,7 @@ class Profile:
     """
 
     cells: Counter[str]
-    moments: Moments
+    moments: ColumnSummary
     words: Any
 
 
@@ -52,7 +52,7 @@ class Profiles:
     cells : int array of shape (4, d)
         The rows of each of `_KINDS`.
     moments : array of shape (6, d)
-        The fields of `Moments`.
+        The fields of `ColumnSummary`.
     """
 
     cells: Array
@@ -72,7 +72,7 @@ class Profiles:
     def column(self, j: int) -> Profile:
         cells = +Counter(dict(zip(_KINDS, self.cells[:, j].tolist(), strict=True)))
         words = self.vocabulary.words.get(j, NO_WORDS)
-        return Profile(cells, Moments(*self.moments[:, j].tolist()), words)
+        return Profile(cells, ColumnSummary(*self.moments[:, j].tolist()), words)
 
 
 def _of_block(names: tuple[str, ...] | None, word_bytes: float, block: Block) -> Profiles:
@@ -81,7 +81,7 @@ def _of_block(names: tuple[str, ...] | None, word_bytes: float, block: Block) ->
         moments = _moments(block.X.T, times=False)
         cells[_KINDS.index("number")] = moments[0]
     else:
-        moments = np.empty((len(Moments._fields), block.X.shape[1]))
+        moments = np.empty((len(ColumnSummary._fields), block.X.shape[1]))
         for j, column in enumerate(columns_of(block, names)):
             moments[:, j] = _moments(_numbers(column), column.kind != "number")
             filled = moments[0, j]
@@ -102,7 +102,7 @@ def _numbers(cells: Cells) -> Array:
 
 @np.errstate(over="ignore", invalid="ignore")  # the code refuses the result
 def _moments(X: Array, times: bool) -> Array:
-    """The `Moments` along the last axis, without the gaps."""
+    """The `ColumnSummary` along the last axis, without the gaps."""
     X = np.array(X, np.float64, order="C")
     gaps, low, high = np.isnan(X), np.fmin.reduce(X, axis=-1), np.fmax.reduce(X, axis=-1)
     plain = (X % DAY == 0) if times else (X == 0) | (X == 1)

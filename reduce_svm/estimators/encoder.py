@@ -16,7 +16,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import with_columns
-from reduce_svm.dataset.sources import Source, scanned_sources
+from reduce_svm.dataset.sources import InputPath, scanned_sources
 from reduce_svm.dataset.tables import as_pandas, is_any_table
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.encoding.codes import Code, choose_code, encode_block
@@ -86,7 +86,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """As `fit`, then `transform`. Text is parsed once, for this fit and the next step's."""
         sources = scanned_sources(X)
         X = self._fit(as_pandas(X), copy=True)  # so that a lazy table is collected once
-        self._sources: tuple[Source, ...] = (*self._sources, *sources)
+        self._sources: tuple[InputPath, ...] = (*self._sources, *sources)
         if not is_lazy(X):
             n, width = _as_table(X).n_rows or 0, len(self.get_feature_names_out())
             what = f"An array of {n:,} rows and {width:,} encoded features"

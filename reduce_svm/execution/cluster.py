@@ -135,11 +135,11 @@ class ClusterEngine(Engine):
         return sum(self._limits) // 2 or super().default_memory
 
     def missing_gpu(self) -> str | None:
-        """Any task may run on any worker, so each needs a card. The client needs none."""
+        """Any task may run on any worker, so each needs a GPU. The client needs none."""
         found = self.client.run(_missing_gpu, on_error="ignore")
         if not (lacking := [f"on {address}, {why}" for address, why in found.items() if why]):
             return None if found else "the cluster has no workers yet"
-        return f"{len(lacking)} of {len(found)} workers cannot use a card: {lacking[0]}"
+        return f"{len(lacking)} of {len(found)} workers cannot use a GPU: {lacking[0]}"
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:
         return _WorkerRunner(self._n_jobs, n_tasks <= len(self.workers), self.device)

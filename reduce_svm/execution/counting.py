@@ -15,7 +15,7 @@ from reduce_svm.execution.engine import Engine
 from reduce_svm.execution.passes import map_pieces
 
 
-class _Size(NamedTuple):
+class _BlockSize(NamedTuple):
     """Of one block."""
 
     rows: int
@@ -24,9 +24,11 @@ class _Size(NamedTuple):
     has_index_zero: bool
 
 
-def _measure(blocks: Iterator[Block]) -> list[_Size]:
+def _measure(blocks: Iterator[Block]) -> list[_BlockSize]:
     return [
-        _Size(len(b), b.X.shape[1], count_unlabelled(b), sp.issparse(b.X) and not b.X.indices.all())
+        _BlockSize(
+            len(b), b.X.shape[1], count_unlabelled(b), sp.issparse(b.X) and not b.X.indices.all()
+        )
         for b in blocks
     ]
 

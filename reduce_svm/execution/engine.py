@@ -82,7 +82,7 @@ class Engine:
         """Bring the counts of threads, processes and memory up to date, where they can change."""
 
     def missing_gpu(self) -> str | None:
-        """What keeps the tasks from using a card, or None if nothing does."""
+        """What keeps the tasks from using a GPU, or None if nothing does."""
         return missing_gpu()
 
     def runner(self, n_tasks: int) -> Callable[..., Any]:

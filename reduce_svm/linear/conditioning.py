@@ -16,15 +16,15 @@ from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
-from reduce_svm.linear.problem import Problem
+from reduce_svm.linear.problem import LinearProblem
 from reduce_svm.runtime.blas import serial_blas
 
 DWARFS = 30  # the factor from which one size dwarfs another
 _MOST_REFLECTIONS = 32
 
 
-def feature_scales(problem: Problem, sample: Block) -> Array | None:
-    """`Problem.scales`."""
+def feature_scales(problem: LinearProblem, sample: Block) -> Array | None:
+    """`LinearProblem.scales`."""
     examples = problem.spread(sample)
     harmless = problem.mean_cost(sample, examples) ** -0.5
     chunks = partial(problem.features.chunks, sample.X, examples)
@@ -63,7 +63,7 @@ class Reflected(FeatureMap):
 
 
 @serial_blas()
-def untangled(problem: Problem, sample: Block, excess: float) -> Problem:
+def untangled(problem: LinearProblem, sample: Block, excess: float) -> LinearProblem:
     """With `Reflected` features, if those that are `excess` times too large repeat each other."""
     examples = problem.spread(sample)[: 2 * _MOST_REFLECTIONS]
     least = excess * problem.mean_cost(sample, examples) ** -0.5

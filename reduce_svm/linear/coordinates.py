@@ -17,7 +17,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.events import emitter
 from reduce_svm.linear.chunk import Chunk, add, add_each, dot, overflow_error, squared_norm
-from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
+from reduce_svm.linear.problem import Bounds, HingeLoss, LinearProblem, progress, row_terms
 from reduce_svm.runtime.jit import inline, no_alloc, summing
 from reduce_svm.runtime.threads import check_stop, thread_map
 
@@ -40,7 +40,7 @@ class Duals(NamedTuple):
 
 
 def descend(
-    problem: Problem, block: Block, start: Duals, tol: float, gain: float, seed: int
+    problem: LinearProblem, block: Block, start: Duals, tol: float, gain: float, seed: int
 ) -> tuple[Duals, list[Bounds]]:
     """Change the block's shares until their part of the gap is within `tol`, or `gain` times
     what it was. Writes to `start` if it can. The bounds hold only if the block is all the rows."""
@@ -65,7 +65,7 @@ class _Ascent:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: LinearProblem,
         block: Block,
         p: int,
         duals: Duals,
@@ -189,14 +189,16 @@ def _move(w: Array, v: Array, pull: float, shift: float) -> float:
 
 
 @inline
-def _violation(loss: Loss, shortfall: float, share: float) -> float:
+def _violation(loss: HingeLoss, shortfall: float, share: float) -> float:
     """How hard the share is pushed to move. Negative if it is pushed against its bound."""
     push = shortfall - loss.ridge * share
     return push if share == 0 else -push if share == loss.cap else abs(push)
 
 
 @no_alloc
-def judge(loss: Loss, costs: Array, shares: Array, products: Array) -> tuple[float, float, float]:
+def judge(
+    loss: HingeLoss, costs: Array, shares: Array, products: Array
+) -> tuple[float, float, float]:
     """The examples' terms in the objective, the bound and the gap.
 
     Turns each product with w into the example's violation.
@@ -220,7 +222,7 @@ def _sweep_chunk(
     shares: Array,
     norms: Array,
     w: Array,
-    loss: Loss,
+    loss: HingeLoss,
     stiffness: float,
     slack: float,
     table: Array,

@@ -23,7 +23,7 @@ from reduce_svm.events import emit
 from reduce_svm.execution.passes import added, fold
 from reduce_svm.linear.conditioning import feature_scales
 from reduce_svm.linear.coordinates import Duals, descend, half_square, judge
-from reduce_svm.linear.problem import Bounds, Problem, progress
+from reduce_svm.linear.problem import Bounds, LinearProblem, progress
 from reduce_svm.pipeline.job import Job
 from reduce_svm.sampling.classes import Classes, stands_for
 from reduce_svm.selection.recovery import in_chunks
@@ -77,7 +77,7 @@ class _Deal:
 class Room:
     """How the solver's share of memory divides among weights, shares and rows."""
 
-    def __init__(self, job: Job, problem: Problem, classes: Classes) -> None:
+    def __init__(self, job: Job, problem: LinearProblem, classes: Classes) -> None:
         self._memory, count = job.memory, len(problem.costs)
         # On a cluster, arguments and results are also held as messages, and w by every worker.
         sent = 1 if job.engine.is_local else 2 * job.memory.copies
@@ -114,7 +114,7 @@ class Room:
         return self._memory.solver_bytes - fixed
 
 
-def maximise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[Bounds]]:
+def maximise(job: Job, problem: LinearProblem, classes: Classes) -> tuple[Array, list[Bounds]]:
     """Each problem's weights."""
     Room(job, problem, classes).require()  # before a vector of scales is made
     problem = replace(problem, scales=feature_scales(problem, classes.sample))
@@ -128,18 +128,20 @@ def maximise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[
     return weights, bounds
 
 
-def _zero(problem: Problem, n_rows: int) -> Duals:
+def _zero(problem: LinearProblem, n_rows: int) -> Duals:
     count, n_examples = len(problem.costs), n_rows * problem.features.copies
     return Duals(*(np.zeros((count, size)) for size in (problem.size, problem.size, n_examples)))
 
 
-def _solve_whole(problem: Problem, block: Block) -> tuple[Array, list[Bounds]]:
+def _solve_whole(problem: LinearProblem, block: Block) -> tuple[Array, list[Bounds]]:
     start = _zero(problem, len(block))
     duals, bounds = descend(problem, block, start, problem.tol, gain=0.0, seed=problem.seed)
     return duals.weights, bounds
 
 
-def _in_rounds(job: Job, problem: Problem, data: Dataset, room: Room) -> tuple[Array, list[Bounds]]:
+def _in_rounds(
+    job: Job, problem: LinearProblem, data: Dataset, room: Room
+) -> tuple[Array, list[Bounds]]:
     pool_bytes = room.pool_bytes()
     duals, bounds = _zero(problem, room.n_source), [Bounds() for _ in problem.costs]
     with job.stage("dual", data.n_rows or 0) as counts:
@@ -162,7 +164,7 @@ def _in_rounds(job: Job, problem: Problem, data: Dataset, room: Room) -> tuple[A
 
 
 def _solve_pool(
-    job: Job, problem: Problem, data: Dataset, duals: Duals, deal: _Deal, number: int
+    job: Job, problem: LinearProblem, data: Dataset, duals: Duals, deal: _Deal, number: int
 ) -> tuple[Duals, int]:
     job.count_pass()
     pool = fold(job.engine, data, "fetch", partial(deal.fetch, number), Block.join)
@@ -174,13 +176,13 @@ def _solve_pool(
     return solved._replace(shares=duals.shares), len(pool)
 
 
-def _examples(problem: Problem, block: Block) -> Array:
+def _examples(problem: LinearProblem, block: Block) -> Array:
     copies = problem.features.copies
     return (block.rows[:, None] * copies + np.arange(copies)).ravel()
 
 
 def _check(
-    problem: Problem, weights: Array, shares: Array, copies: float, extra: float, block: Block
+    problem: LinearProblem, weights: Array, shares: Array, copies: float, extra: float, block: Block
 ) -> _Check:
     """In a pool, a row takes `copies` times its bytes, and `extra` more."""
     violations = problem.features.dots(block.X, problem.constant, weights)

@@ -36,7 +36,7 @@ def _padded(size: int) -> int:
     return size + -size % lanes_of(np.float64)
 
 
-class Gram:
+class OuterProducts:
     """Collects the sum of weight * f f' over feature vectors f of `size`, the constant last."""
 
     def __init__(self, size: int) -> None:

@@ -13,7 +13,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.execution.passes import fold
 from reduce_svm.linear.chunk import add_each
 from reduce_svm.linear.features import FeatureMap
-from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
+from reduce_svm.linear.gram import OuterProducts, pass_bytes, solve_ridge
 from reduce_svm.pipeline.job import Job
 from reduce_svm.pipeline.memory import MemoryPlan
 from reduce_svm.sampling.classes import class_weights
@@ -23,7 +23,7 @@ _ROUNDING = 1e-10  # of a class's weight, what subtracting all of it may leave
 
 
 @dataclass(frozen=True)
-class Moments:
+class ProximalSums:
     """Weighted sums of f and of f f', where f is a row's features and then 1.
 
     Attributes
@@ -105,7 +105,7 @@ class Moments:
             ) from None
 
 
-def summed(job: Job, data: Dataset, features: FeatureMap, by_class: bool) -> Moments:
+def summed(job: Job, data: Dataset, features: FeatureMap, by_class: bool) -> ProximalSums:
     """In one pass. Classes without weight are left out."""
     require_room(job.memory, features.size, 1)
     each, merge = (partial(step, job.memory, features) for step in (_sum_block, _merge))
@@ -121,7 +121,9 @@ def require_room(memory: MemoryPlan, size: int, n_grams: int) -> None:
     memory.require_solver(needed, what, "use fewer features or centres, or LinearSVC")
 
 
-def _sum_block(memory: MemoryPlan, features: FeatureMap, by_class: bool, block: Block) -> Moments:
+def _sum_block(
+    memory: MemoryPlan, features: FeatureMap, by_class: bool, block: Block
+) -> ProximalSums:
     labels, codes = factorise(block)
     given = checked_weights(block) if len(block.weight) else None
     count, X = len(labels) if by_class else 1, block.X
@@ -132,17 +134,17 @@ def _sum_block(memory: MemoryPlan, features: FeatureMap, by_class: bool, block: 
             f"number at {features.width:,}."
         )
     sums = np.zeros((len(labels), features.size + 1))
-    grams = [Gram(features.size + 1) for _ in range(count)]
+    grams = [OuterProducts(features.size + 1) for _ in range(count)]
     for rows, chunk in features.chunks(X):
         run = slice(rows[0], rows[-1] + 1)
         weights = np.ones(len(rows)) if given is None else given[run]
         add_each(chunk, 1.0, weights, codes[run], sums)
         for code, gram in enumerate(grams):
             gram.add(chunk, 1.0, weights * (codes[run] == code) if by_class else weights)
-    return Moments(labels, sums, np.triu([gram.upper for gram in grams]), by_class)
+    return ProximalSums(labels, sums, np.triu([gram.upper for gram in grams]), by_class)
 
 
-def _merge(memory: MemoryPlan, features: FeatureMap, parts: Sequence[Moments]) -> Moments:
-    merged = Moments.merge(parts)
+def _merge(memory: MemoryPlan, features: FeatureMap, parts: Sequence[ProximalSums]) -> ProximalSums:
+    merged = ProximalSums.merge(parts)
     require_room(memory, features.size, len(merged.grams))
     return merged

@@ -16,8 +16,8 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.events import emit
 from reduce_svm.execution.passes import added, fold
 from reduce_svm.linear.chunk import Chunk, add, dot
-from reduce_svm.linear.gram import Gram, pass_bytes, solve_ridge
-from reduce_svm.linear.problem import Bounds, Loss, Problem, progress, row_terms
+from reduce_svm.linear.gram import OuterProducts, pass_bytes, solve_ridge
+from reduce_svm.linear.problem import Bounds, HingeLoss, LinearProblem, progress, row_terms
 from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.threads import thread_map
@@ -58,7 +58,7 @@ class _Measure(NamedTuple):
 class _Descent:
     """One problem's steps. `best` holds the weights that `bounds` speaks of."""
 
-    def __init__(self, problem: Problem, start: _Trial) -> None:
+    def __init__(self, problem: LinearProblem, start: _Trial) -> None:
         self._problem, self.trial, self.bounds, self.best = problem, start, Bounds(), start.point
         self._value, self._slope = np.inf, 0.0  # at the trial's base
 
@@ -100,7 +100,7 @@ class _Descent:
         self.trial = _Trial(trial.p, trial.point + step, trial.point, width)
 
 
-def minimise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[Bounds]]:
+def minimise(job: Job, problem: LinearProblem, classes: Classes) -> tuple[Array, list[Bounds]]:
     """Each problem's weights. As many problems as fit in memory share each pass."""
     each, n_rows = pass_bytes(problem.size, job.engine.slots), int(classes.counts.sum())
     what = f"Newton's method on {problem.features.size:,} features"
@@ -125,7 +125,7 @@ def minimise(job: Job, problem: Problem, classes: Classes) -> tuple[Array, list[
 
 
 def _descend(
-    problem: Problem, starts: list[_Trial], measure: Callable[[list[_Trial]], list[_Measure]]
+    problem: LinearProblem, starts: list[_Trial], measure: Callable[[list[_Trial]], list[_Measure]]
 ) -> list[_Descent]:
     pending = descents = [_Descent(problem, start) for start in starts]
     while pending:
@@ -144,7 +144,7 @@ def _inflated(classes: Classes) -> Block:
     )
 
 
-def _rehearse(problem: Problem, sample: Block, starts: list[_Trial]) -> list[_Trial]:
+def _rehearse(problem: LinearProblem, sample: Block, starts: list[_Trial]) -> list[_Trial]:
     """Solve the sample, about as closely as it resembles the whole."""
     rough = replace(problem, tol=max(problem.tol, min(0.1, problem.size / len(sample))))
     step = -(-len(sample) // _SAMPLE_PARTS)
@@ -156,9 +156,9 @@ def _rehearse(problem: Problem, sample: Block, starts: list[_Trial]) -> list[_Tr
     return [replace(d.trial, point=d.best, base=d.best) for d in _descend(rough, starts, measure)]
 
 
-def _measure(problem: Problem, trials: list[_Trial], block: Block) -> list[_Measure]:
+def _measure(problem: LinearProblem, trials: list[_Trial], block: Block) -> list[_Measure]:
     size, constant = problem.size, problem.constant
-    grams = [Gram(size) for _ in trials]
+    grams = [OuterProducts(size) for _ in trials]
     sums = [(np.zeros(4), np.zeros((2, size)), np.zeros(len(_STEPS))) for _ in trials]
     for examples, chunk in problem.features.chunks(block.X):
         for trial, gram, out in zip(trials, grams, sums, strict=True):
@@ -179,7 +179,7 @@ def _measure_chunk(
     chunk: Chunk,
     constant: float,
     costs: Array,
-    loss: Loss,
+    loss: HingeLoss,
     point: Array,
     base: Array,
     width: float,

@@ -23,23 +23,23 @@ _INSPECTED = 512
 _PATIENCE = 40  # iterations that improve neither bound, after which rounding has the last word
 
 
-class Loss(NamedTuple):
+class HingeLoss(NamedTuple):
     ridge: float
     cap: float
 
 
-LOSSES = {"hinge": Loss(0.0, 1.0), "squared_hinge": Loss(0.5, math.inf)}
+LOSSES = {"hinge": HingeLoss(0.0, 1.0), "squared_hinge": HingeLoss(0.5, math.inf)}
 
 
 @inline
-def row_terms(loss: Loss, shortfall: float, share: float) -> tuple[float, float]:
+def row_terms(loss: HingeLoss, shortfall: float, share: float) -> tuple[float, float]:
     """An example's terms in the objective and in the lower bound, for a cost of 1."""
     short = max(shortfall, 0.0)
     return short**2 / (2 * loss.ridge) if loss.ridge else short, share - loss.ridge * share**2 / 2
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearProblem:
     """`costs[p, c]` is the cost in problem p of a row of class c and weight 1, times its sign.
 
     `scales` says how many times too large each feature is for the dual method, if any is.
@@ -47,7 +47,7 @@ class Problem:
 
     features: FeatureMap
     constant: float
-    loss: Loss
+    loss: HingeLoss
     costs: Array
     tol: float
     max_iter: int
@@ -112,7 +112,7 @@ class Bounds:
     def is_spent(self, max_iter: int) -> bool:
         return self.n_iter >= max_iter or self.n_iter - self._last_gain > _PATIENCE
 
-    def is_final(self, problem: Problem) -> bool:
+    def is_final(self, problem: LinearProblem) -> bool:
         return self.gap <= problem.tol or self.is_spent(problem.max_iter)
 
 

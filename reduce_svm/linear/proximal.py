@@ -14,14 +14,14 @@ from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_real, check_whole, refuse, seed_of
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.dataset.sources import Source
+from reduce_svm.dataset.sources import InputPath
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import check_class_weight, kernel_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.linear.centres import KernelValues, drawn_centres
 from reduce_svm.linear.features import Columns, FeatureMap
 from reduce_svm.linear.model import LinearClassifier, LinearModel
-from reduce_svm.linear.moments import Moments, require_room, summed
+from reduce_svm.linear.moments import ProximalSums, require_room, summed
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.job import Job
@@ -90,7 +90,7 @@ class ProximalSVC(LinearClassifier):
         """Start afresh, on an array, sparse matrix, table, Dask collection or `Dataset`."""
         self._checked_decay()
 
-        def checked(new: Moments) -> Moments:
+        def checked(new: ProximalSums) -> ProximalSums:
             class_weights(self.class_weight, new.labels, new.sums[:, -1])  # no class is to come
             return new
 
@@ -102,9 +102,9 @@ class ProximalSVC(LinearClassifier):
         """Add rows. New classes may come at any time; name `classes` if the first rows have one."""
         fresh, decay = not self.__sklearn_is_fitted__(), self._checked_decay()
 
-        def combine(new: Moments) -> Moments:
+        def combine(new: ProximalSums) -> ProximalSums:
             new = new if classes is None else new.with_labels(np.unique(classes))
-            return new if fresh else Moments.merge([self._moments.times(decay), new])
+            return new if fresh else ProximalSums.merge([self._moments.times(decay), new])
 
         read = self._labelled if fresh else self._matched
         return self._learn(read(X, y, sample_weight), combine, fresh)
@@ -137,7 +137,9 @@ class ProximalSVC(LinearClassifier):
         check_is_fitted(self)
         return self._labelled(self.blocks_of(X, y, weight), None, None)
 
-    def _learn(self, data: Dataset, combine: Callable[[Moments], Moments], fresh: bool) -> Self:
+    def _learn(
+        self, data: Dataset, combine: Callable[[ProximalSums], ProximalSums], fresh: bool
+    ) -> Self:
         C, class_weight = _checked_C(self.C), check_class_weight(self.class_weight)
         choice, n_centres = kernel_of(self), check_whole("n_centres", self.n_centres, 1)
         seed = seed_of(self.random_state)
@@ -154,8 +156,8 @@ class ProximalSVC(LinearClassifier):
             conclude(report)
         if fresh:
             remember_features(self, data)
-        self._sources: tuple[Source, ...] = tuple({*self._sources, *data.sources})
-        self._moments: Moments = moments
+        self._sources: tuple[InputPath, ...] = tuple({*self._sources, *data.sources})
+        self._moments: ProximalSums = moments
         self._model = LinearModel(features, weights)
         self.classes_, self.report_ = moments.labels, report
         return self
@@ -183,7 +185,7 @@ class ProximalSVC(LinearClassifier):
         k, size, by_class = len(self.classes_), self.coef_.shape[1] + 1, bool(stored["by_class"])
         sums = stored.array("sums", (k, size))
         grams = stored.array("grams", (k if by_class else 1, size, size))
-        self._moments = Moments(self.classes_, sums, grams, by_class)
+        self._moments = ProximalSums(self.classes_, sums, grams, by_class)
 
 
 def _checked_C(C: Any) -> float:

@@ -23,7 +23,7 @@ from reduce_svm.linear.features import FeatureMap, check_features
 from reduce_svm.linear.gram import pass_bytes
 from reduce_svm.linear.letters import ANY_LENGTH
 from reduce_svm.linear.model import LinearClassifier, LinearModel
-from reduce_svm.linear.problem import LOSSES, Bounds, Loss, Problem, cost_table
+from reduce_svm.linear.problem import LOSSES, Bounds, HingeLoss, LinearProblem, cost_table
 from reduce_svm.linear.report import LinearReport
 from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.job import Job
@@ -42,12 +42,12 @@ _PEEK_ROWS = 1024
 _ENTRY_BYTES = 16  # a sparse value and its column, at most
 
 
-class Settings(NamedTuple):
+class LinearSettings(NamedTuple):
     C: float
     class_weight: Any
     features: FeatureMap
     constant: float
-    loss: Loss
+    loss: HingeLoss
     tol: float
     max_iter: int
     seed: int
@@ -119,11 +119,11 @@ class LinearSVC(LinearClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def settings(self) -> Settings:
+    def settings(self) -> LinearSettings:
         """The checked parameters. A map's own are checked once the rows' width is known."""
         check_choice("dual", self.dual, ("auto", False, True))
         intercept = check_choice("fit_intercept", self.fit_intercept, (False, True))
-        return Settings(
+        return LinearSettings(
             C=check_real("C", self.C, "a positive, finite number"),
             class_weight=check_class_weight(self.class_weight),
             features=check_features(self.features),
@@ -143,7 +143,7 @@ class LinearSVC(LinearClassifier):
             features, rows, plan = _first_look(job, features, data, seed)
             classes = Classes.of(rows, job.survey(rows, plan), class_weight)
             costs = cost_table(C, classes.weight)
-            problem = Problem(features, constant, loss, costs, tol, max_iter, seed)
+            problem = LinearProblem(features, constant, loss, costs, tol, max_iter, seed)
             in_dual = _suits_dual(job, problem, classes) if self.dual == "auto" else self.dual
             weights, bounds = _solve(job, problem, classes, bool(in_dual))
             report = LinearReport.of(job, data, "dual" if in_dual else "newton", tol, bounds)
@@ -183,7 +183,7 @@ class LinearSVC(LinearClassifier):
 
 
 def _solve(
-    job: Job, problem: Problem, classes: Classes, in_dual: bool
+    job: Job, problem: LinearProblem, classes: Classes, in_dual: bool
 ) -> tuple[Array, list[Bounds]]:
     """Each problem's weights, which end in the intercept."""
     problem = untangled(problem, classes.sample, DWARFS if in_dual else _NEWTON_BEARS)
@@ -194,7 +194,7 @@ def _solve(
     return weights, bounds
 
 
-def _suits_dual(job: Job, problem: Problem, classes: Classes) -> bool:
+def _suits_dual(job: Job, problem: LinearProblem, classes: Classes) -> bool:
     features = problem.features
     fits = pass_bytes(problem.size, job.engine.slots) <= job.memory.solver_bytes
     if features.size > _MOST_FOR_NEWTON or not fits:

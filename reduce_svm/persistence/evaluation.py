@@ -28,7 +28,7 @@ _BINS, _FEWEST_BINS = 1 << 18, 1 << 10  # over all classes, and for each
 
 
 @dataclass(frozen=True)
-class _Tally:
+class _Confusion:
     """Rows by true label, and their weight by true and predicted label.
 
     `rankings` has, for each decision value, the weight outside and inside its class by that value.
@@ -76,7 +76,7 @@ def _class_scores(svc: Any, engine: Engine, blocks: Dataset) -> dict[str, Any]:
     return scores
 
 
-def _scores(found: _Tally, classes: list[Any]) -> dict[str, Any]:
+def _scores(found: _Confusion, classes: list[Any]) -> dict[str, Any]:
     rows, weights = found.rows, found.weights
     unseen = sorted(rows.keys() - set(classes))
     per_class: list[dict[str, Any]] = []
@@ -103,10 +103,10 @@ def _scores(found: _Tally, classes: list[Any]) -> dict[str, Any]:
 
 def _tally(
     predict: Callable[[Block], Array], decide: Callable[[Block], Array], classes: Array, read: Block
-) -> _Tally:
+) -> _Confusion:
     block = only_labelled(read)
     if not len(block):
-        return _Tally(len(read), Counter(), Counter(), [])
+        return _Confusion(len(read), Counter(), Counter(), [])
     (labels, truth), weight = factorise(block), checked_weights(block)
     require_same_kind(labels, classes)
     cells = truth * len(classes) + np.searchsorted(classes, predict(block))
@@ -116,7 +116,7 @@ def _tally(
     pairs = zip(labels[true].tolist(), classes[predicted].tolist(), strict=True)
     code_of = {label: code for code, label in enumerate(classes.tolist())}
     codes = np.array([code_of.get(label, -1) for label in labels.tolist()])[truth]
-    return _Tally(
+    return _Confusion(
         len(read) - len(block),
         Counter(dict(zip(labels.tolist(), np.bincount(truth).tolist(), strict=True))),
         Counter(dict(zip(pairs, totals[filled].tolist(), strict=True))),
@@ -141,12 +141,12 @@ def _area_under_curve(ranking: Histogram) -> float | None:
     return float(own @ (np.cumsum(others) - others / 2) / pairs) if pairs else None
 
 
-def _merge(parts: Sequence[_Tally]) -> _Tally:
+def _merge(parts: Sequence[_Confusion]) -> _Confusion:
     rows = sum((part.rows for part in parts), Counter[Any]())
     if len(rows) > MOST_CLASSES:
         raise ValueError(f"There are over {MOST_CLASSES:,} labels: is target= the right column?")
     by_class = zip(*(part.rankings for part in parts if part.rankings), strict=True)
-    return _Tally(
+    return _Confusion(
         sum(part.n_unlabelled for part in parts),
         rows,
         sum((part.weights for part in parts), Counter[Any]()),

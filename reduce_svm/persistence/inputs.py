@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from reduce_svm.dataset.sources import Source
+from reduce_svm.dataset.sources import InputPath
 from reduce_svm.persistence.scaling import best_of
 
 
-def inputs_of(model: Any) -> list[Source]:
+def inputs_of(model: Any) -> list[InputPath]:
     """The files that any of its steps was fitted on, or loaded from."""
     model = best_of(model)
     steps = getattr(model, "steps", [(None, model)])

@@ -6,7 +6,7 @@ from typing import Any
 
 import reduce_svm
 from reduce_svm.archive import FilePath, read_archive, refusing_damage, require, write_archive
-from reduce_svm.dataset.sources import Source, refuse_overwriting
+from reduce_svm.dataset.sources import InputPath, refuse_overwriting
 from reduce_svm.imports import is_a
 from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.scaling import best_of
@@ -75,5 +75,5 @@ def read_model_file(path: FilePath) -> ModelFile:
             model = unpack_model(tree["model"][1])
         require(isinstance(tree["columns"], dict), "its notes on columns are no table")
         last = model[-1] if tree["pipeline"] else model
-        last._sources = (Source(Path(path).absolute(), is_model=True),)
+        last._sources = (InputPath(Path(path).absolute(), is_model=True),)
         return ModelFile(model, tree["columns"], version, str(tree["written_by"]))

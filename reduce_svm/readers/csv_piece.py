@@ -18,7 +18,7 @@ from reduce_svm.readers.csv_head import ragged_error, records
 from reduce_svm.readers.csv_quotes import whole_rows
 from reduce_svm.readers.labels import CODE, GAPS, has_codes
 from reduce_svm.readers.layout import Layout
-from reduce_svm.readers.text import Chunk, Text
+from reduce_svm.readers.text import Text, TextChunk
 
 _MAX_CHUNK_BYTES = 1 << 30  # Arrow counts a block's bytes in 32 bits
 _DISTINCT_TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -63,7 +63,7 @@ class CsvPiece:
         """Columns without a name, which must stay empty. The first may be a saved index."""
         return [key for key, name in zip(self._keys[1:], self.names[1:], strict=True) if not name]
 
-    def _parse_clean(self, chunk: Chunk) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    def _parse_clean(self, chunk: TextChunk) -> tuple[dict[str, Any], dict[str, Any]] | None:
         """The cells and their values, converted while parsing. None if that does not work."""
         kinds, spelling = dict(self.layout.type_of), self.layout.spelling
         target = str(self.layout.roles.target)
@@ -79,7 +79,7 @@ class CsvPiece:
                 return cells, values
         return None
 
-    def _parse_untidy(self, chunk: Chunk) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _parse_untidy(self, chunk: TextChunk) -> tuple[dict[str, Any], dict[str, Any]]:
         """The same by way of text, which copes with blank rows and spaces, and finds the fault."""
         try:
             cells = self._parse(chunk, dict.fromkeys(self._keys, pa.string()))
@@ -100,7 +100,7 @@ class CsvPiece:
                 raise self._bad_value(chunk, name, column) from None
         return cells, values
 
-    def _parse(self, chunk: Chunk, types: Mapping[str, Any]) -> dict[str, Any]:
+    def _parse(self, chunk: TextChunk, types: Mapping[str, Any]) -> dict[str, Any]:
         cells, target = self._columns(chunk, types), str(self.layout.roles.target)
         if self.quoted_labels and pc.is_in(cells[target], pa.array(GAPS)).true_count:
             bare = {"strings_can_be_null": True, "quoted_strings_can_be_null": False}
@@ -109,7 +109,9 @@ class CsvPiece:
             cells[target] = pc.if_else(spelled, "?", cells[target])  # a blank row stays blank
         return cells
 
-    def _columns(self, chunk: Chunk, types: Mapping[str, Any], **options: bool) -> dict[str, Any]:
+    def _columns(
+        self, chunk: TextChunk, types: Mapping[str, Any], **options: bool
+    ) -> dict[str, Any]:
         table = csv.read_csv(
             pa.BufferReader(chunk.data),
             csv.ReadOptions(use_threads=False, block_size=len(chunk.data), column_names=self._keys),
@@ -154,7 +156,7 @@ class CsvPiece:
         gaps = np.asarray(numbers.is_null(nan_is_null=True))
         return pa.array(whole_as_integers(np.where(gaps, 0, numbers)), mask=gaps)
 
-    def _bad_value(self, chunk: Chunk, name: str, cells: Any) -> ValueError:
+    def _bad_value(self, chunk: TextChunk, name: str, cells: Any) -> ValueError:
         good, bad = 0, len(cells)
         while bad - good > 1:  # Arrow does not say which row it failed on
             middle = (good + bad) // 2
@@ -175,13 +177,13 @@ class CsvPiece:
             f"If the column is text, pass as_text=[{name!r}]."
         )
 
-    def _rows(self, chunk: Chunk) -> Iterator[tuple[int, list[str]]]:
+    def _rows(self, chunk: TextChunk) -> Iterator[tuple[int, list[str]]]:
         """Each row's offset and cells. Slow, so only for errors."""
         lines = self.text.lines(chunk)
         starts = list(accumulate((len(line.encode()) for line in lines), initial=chunk.start))
         return ((starts[span.start], row) for span, row in records(lines, self.delimiter))
 
-    def _locate(self, chunk: Chunk, row: int) -> str:
+    def _locate(self, chunk: TextChunk, row: int) -> str:
         offset, _ = next(islice(self._rows(chunk), row, None))
         return self.text.locate(offset)
 

@@ -5,24 +5,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.readers.text import Chunk, Text
+from reduce_svm.readers.text import Text, TextChunk
 from reduce_svm.runtime.jit import no_alloc
 
 _QUOTE, _NEWLINE, _RETURN = b'"\n\r'
 _LONGEST_ROW_BYTES = 16 << 20
 
 
-def whole_rows(text: Text, chunks: Iterator[Chunk], delimiter: str) -> Iterator[Chunk]:
+def whole_rows(text: Text, chunks: Iterator[TextChunk], delimiter: str) -> Iterator[TextChunk]:
     """Move each row that a quoted line break spreads over two chunks into the second."""
-    rest = Chunk(b"", 0)
+    rest = TextChunk(b"", 0)
     for chunk in chunks:
         data, start = (rest.data + chunk.data, rest.start) if rest.data else chunk
         end = len(data)
         if b'"' in data:
             end = _end_of_whole_rows(np.frombuffer(data, np.uint8), ord(delimiter))
         if end:
-            yield Chunk(data[:end], start)
-        rest = Chunk(data[end:], start + end)
+            yield TextChunk(data[:end], start)
+        rest = TextChunk(data[end:], start + end)
         if len(rest.data) > _LONGEST_ROW_BYTES:
             break
     if rest.data:

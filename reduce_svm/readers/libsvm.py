@@ -13,7 +13,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.readers import libsvm_parser as parser
 from reduce_svm.readers.columns import whole_as_integers
 from reduce_svm.readers.files import File
-from reduce_svm.readers.text import Chunk, Text
+from reduce_svm.readers.text import Text, TextChunk
 
 _GROWTH = 3  # the shortest pair, "1:1 ", takes 12 bytes once parsed
 _MAX_CHUNK_BYTES = 1 << 30  # keeps the count of pairs within 32 bits
@@ -54,7 +54,7 @@ class LibsvmPiece:
                 y = whole_as_integers(y) if self.whole_labels else y
                 yield Block(X, y, origin=self.text.file.path)
 
-    def _parse(self, chunk: Chunk) -> tuple[Matrix, Array]:
+    def _parse(self, chunk: TextChunk) -> tuple[Matrix, Array]:
         data = chunk.data if chunk.data.endswith(b"\n") else chunk.data + b"\n"
         text = np.frombuffer(data, np.uint8)
         max_rows, max_pairs = parser.capacity(text)
@@ -92,7 +92,7 @@ class LibsvmPiece:
             X.has_canonical_format = True
         return X, labels[:n_rows]
 
-    def _fault(self, chunk: Chunk, at: int, problem: str) -> ValueError:
+    def _fault(self, chunk: TextChunk, at: int, problem: str) -> ValueError:
         return ValueError(f"{self.text.locate(chunk.start + at)}: {problem}.")
 
 

@@ -25,7 +25,7 @@ class Head(NamedTuple):
     complete: bool
 
 
-class Chunk(NamedTuple):
+class TextChunk(NamedTuple):
     """Whole lines, and where they start."""
 
     data: bytes
@@ -63,9 +63,9 @@ class Text:
         start = len(data) - len(kept)
         if b"\0" in kept:
             raise self._undecodable(self.locate(start + kept.index(b"\0")))
-        return Head(self.lines(Chunk(kept, start)), start, complete)
+        return Head(self.lines(TextChunk(kept, start)), start, complete)
 
-    def lines(self, chunk: Chunk) -> list[str]:
+    def lines(self, chunk: TextChunk) -> list[str]:
         try:
             return io.StringIO(chunk.data.decode(), newline="").readlines()
         except UnicodeDecodeError as error:
@@ -77,7 +77,7 @@ class Text:
         cuts = range(start + PIECE_BYTES, self.file.size, PIECE_BYTES) if split and seekable else ()
         return list(pairwise([start, *cuts, _END]))
 
-    def chunks(self, size: int, start: int = 0, stop: int = _END) -> Iterator[Chunk]:
+    def chunks(self, size: int, start: int = 0, stop: int = _END) -> Iterator[TextChunk]:
         """The lines that start from `start` and before `stop`, about `size` bytes at a time."""
         size = max(size, 1)
         with self.file.open() as stream:
@@ -91,7 +91,7 @@ class Text:
             while start < stop and (data := stream.read(min(size, stop - start))):
                 if not data.endswith(b"\n"):
                     data += stream.readline()
-                yield Chunk(data, start)
+                yield TextChunk(data, start)
                 start += len(data)
 
     def locate(self, offset: int) -> str:
@@ -100,12 +100,12 @@ class Text:
         line = 1 + sum(chunk.data.count(b"\n", 0, offset - chunk.start) for chunk in chunks)
         return f"{self.file}, line {line}"
 
-    def _recode(self, stream: io.TextIOWrapper, size: int, start: int) -> Iterator[Chunk]:
+    def _recode(self, stream: io.TextIOWrapper, size: int, start: int) -> Iterator[TextChunk]:
         position = 0
         try:
             while data := (stream.read(size) + stream.readline()).encode():
                 if position + len(data) > start:
-                    yield Chunk(data[max(start - position, 0) :], max(start, position))
+                    yield TextChunk(data[max(start - position, 0) :], max(start, position))
                 position += len(data)
         except UnicodeError as error:
             raise self._undecodable(str(self.file)) from error

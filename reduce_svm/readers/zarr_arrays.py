@@ -54,7 +54,7 @@ class ZarrArray(FileArray):
             if array.shape != self.shape:
                 raise OSError(f"{self.file} has changed since it was opened. Call read() again.")
             if len(self.shape) == 1 or self.dtype.hasobject or self.buffer_bytes[1] <= room:
-                yield _Reader(array, self)
+                yield _ChunkReader(array, self)
                 return
             with scratch_file() as file:
                 yield _FrugalReader(array, self, file)
@@ -63,7 +63,7 @@ class ZarrArray(FileArray):
         return stream.rows(start, stop).reshape(stop - start, self.width)
 
 
-class _Reader:
+class _ChunkReader:
     """Reads a piece's worth of rows ahead, since a chunk is unpacked whole for any of its rows."""
 
     def __init__(self, array: Any, stored: ZarrArray) -> None:
@@ -86,7 +86,7 @@ class _Reader:
         return self._held[start:stop].copy()
 
 
-class _FrugalReader(_Reader):
+class _FrugalReader(_ChunkReader):
     """Unpacks one chunk of a matrix at a time, and keeps its rows in a temporary `file`."""
 
     def __init__(self, array: Any, stored: ZarrArray, file: IO[bytes]) -> None:

@@ -25,7 +25,7 @@ from reduce_svm.execution.passes import stream
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.pipeline.job import Job, open_job
 from reduce_svm.sums.moments import Size
-from reduce_svm.sums.terms import StreamedTerms, Terms, Total
+from reduce_svm.sums.terms import HeldTerms, StreamedTerms, Total
 
 # The values at some targets, from totals over the terms.
 Formula: TypeAlias = Callable[[Total, Matrix], Array]
@@ -36,7 +36,7 @@ _BLOCK_SHARE = 0.25  # sources, targets, waiting targets and results share one b
 
 
 class SumEstimator(BlockEstimator):
-    _model: Terms | StreamedTerms
+    _model: HeldTerms | StreamedTerms
 
     @property
     def _fitted(self) -> Any:
@@ -46,7 +46,7 @@ class SumEstimator(BlockEstimator):
     def _summed(self, X: Any, formula: Formula, empty: Array) -> Any:
         """A Dask array for lazy input. `empty` is the result for no rows."""
         terms = self._fitted
-        if isinstance(terms, Terms):
+        if isinstance(terms, HeldTerms):
             function = partial(_of_block, self.n_features_in_, formula, terms.total)
             return self._apply(X, self._on_device(function, terms.row_work), empty)
         with self._engine() as engine:
@@ -57,7 +57,7 @@ class SumEstimator(BlockEstimator):
 
     @contextmanager
     def _engine(self, local: bool = False) -> Iterator[Engine]:
-        """For a fitted model, which needs no card."""
+        """For a fitted model, which needs no GPU."""
         limit = check_memory_limit(self.memory_limit)
         with open_job(check_jobs(self.n_jobs), limit, "auto", local) as job:
             job.engine.block_bytes = int(_BLOCK_SHARE * job.engine.block_bytes)
@@ -120,11 +120,11 @@ def lasting_rows(job: Job, data: Dataset) -> Dataset:
 
 def held_terms(
     job: Job, kernel: Kernel, data: Dataset, size: Size, n_outputs: int = 1
-) -> Terms | None:
+) -> HeldTerms | None:
     """None if they would not fit, with a copy in each process."""
     n_rows, feature_bytes = size
     needed = _ROW_COPIES * feature_bytes + n_rows * (_INDEX_BYTES + n_outputs * _WEIGHT_BYTES)
     if needed * job.engine.n_processes > job.memory.solver_bytes:
         return None
     rows = job.gather(without_labels(data), 0, "A sum", "pass fewer rows")
-    return Terms(kernel, rows.X.copy(), rows.weight)
+    return HeldTerms(kernel, rows.X.copy(), rows.weight)

@@ -32,7 +32,7 @@ _ROUGH_FALL = 3e-4  # of the residual, before float32's rounding would show in i
 _LARGEST_LOG10 = 100
 
 
-class Solution(NamedTuple):
+class SystemSolution(NamedTuple):
     """`residual` is b minus the matrix times `z`, computed afresh in float64."""
 
     z: Array
@@ -109,7 +109,7 @@ class System:
         return self.roots * sums + self._noise * columns
 
     @serial_blas()
-    def solve(self, b: Array, goals: Array, max_iter: int) -> Solution:
+    def solve(self, b: Array, goals: Array, max_iter: int) -> SystemSolution:
         """Until each column's residual is within its goal, or stops falling, or steps run out.
 
         Rounds in float32 each solve for what the last left over, as long as that gains enough.
@@ -130,7 +130,7 @@ class System:
                 if not rough:
                     break
                 rough = False
-        return Solution(z, residual, n_iter)
+        return SystemSolution(z, residual, n_iter)
 
     def _descend(self, points: Points, r: Array, goals: Array, most: int) -> tuple[Array, int]:
         z, live = np.zeros(r.shape), np.arange(r.shape[1])

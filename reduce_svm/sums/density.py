@@ -22,8 +22,8 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator, all_rows, held_terms, lasting_rows
 from reduce_svm.sums.logarithms import log_sums
-from reduce_svm.sums.moments import Moments, weighted_rows
-from reduce_svm.sums.terms import StreamedTerms, Terms, Total
+from reduce_svm.sums.moments import ColumnMoments, weighted_rows
+from reduce_svm.sums.terms import HeldTerms, StreamedTerms, Total
 
 _KERNELS = ("gaussian", "epanechnikov")
 _WIDEST = 1e150  # whose square is still a float
@@ -73,7 +73,7 @@ class KernelDensity(DensityMixin, SumEstimator):
         given = as_dataset(X, None, sample_weight)
         with self._job() as job:
             data = weighted_rows(all_rows(job, given))
-            found = Moments.of(job, data)
+            found = ColumnMoments.of(job, data)
             bandwidth, n_rows = (
                 bandwidth or _silverman(name, found, data.n_features or 1),
                 found.size.n_rows,
@@ -106,7 +106,7 @@ class KernelDensity(DensityMixin, SumEstimator):
 
     def _parts(self) -> Generator[dict[str, Any]]:
         terms = self._model
-        if isinstance(terms, Terms):
+        if isinstance(terms, HeldTerms):
             yield _pack_part(Block(terms.X, weight=terms.weights))
             return
         with self._engine() as engine:
@@ -119,14 +119,14 @@ class KernelDensity(DensityMixin, SumEstimator):
         blocks = [_unpack_part(Stored(part), width) for part in stored["parts"]]
         require(blocks, "it has no rows")
         if len(blocks) == 1:
-            self._model = Terms(kernel, blocks[0].X, blocks[0].weight)
+            self._model = HeldTerms(kernel, blocks[0].X, blocks[0].weight)
         else:
             lengths = tuple(map(len, blocks))
             data = Dataset(tuple(map(HeldPiece, blocks)), lengths, width)
             self._model = StreamedTerms(kernel, data, sum(lengths))
 
 
-def _silverman(name: str, found: Moments, d: int) -> float:
+def _silverman(name: str, found: ColumnMoments, d: int) -> float:
     spread = math.sqrt(found.variance.sum() / d) or 1.0
     deviation = spread * (4 / ((d + 2) * found.effective_rows)) ** (1 / (d + 4))
     return deviation if name == "gaussian" else deviation * math.sqrt(d + 4)  # the same variance

@@ -89,7 +89,7 @@ class Slab:
 
 
 class _Entries:
-    """A sparse matrix on a card, as far as it multiplies vectors."""
+    """A sparse matrix on a GPU, as far as it multiplies vectors."""
 
     def __init__(self, rows: Any, columns: Any, values: Any, shape: tuple[int, int]) -> None:
         self._rows, self._columns, self._values, self._shape = rows, columns, values, shape

@@ -16,7 +16,7 @@ from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.primitives import kernel_sum
 from reduce_svm.kernels.space import Space
-from reduce_svm.sums.terms import Terms, Total
+from reduce_svm.sums.terms import HeldTerms, Total
 
 # The skipped terms stay below 2^-49 together, and each term stops falling at 2^-512.
 _ABOVE_SKIPPED, _ABOVE_UNDERFLOW = -16 * math.log(2), -440 * math.log(2)
@@ -25,7 +25,7 @@ _LOWEST = np.finfo(np.float64).min
 
 @np.errstate(divide="ignore")
 def log_sums(kernel: Kernel, total: Total, X: Matrix) -> Array:
-    logs = np.log(total(Terms.sums, added, X))
+    logs = np.log(total(HeldTerms.sums, added, X))
     if kernel.compact:
         return logs
     if len(far := np.flatnonzero(logs < _ABOVE_SKIPPED)):
@@ -35,17 +35,17 @@ def log_sums(kernel: Kernel, total: Total, X: Matrix) -> Array:
     return logs
 
 
-def _space(terms: Terms) -> Space:
+def _space(terms: HeldTerms) -> Space:
     return replace(Space.suited_to(terms.kernel, terms.X, np.float64), local=False, gridded=False)
 
 
-def _every_term(terms: Terms, X: Matrix) -> Array:
+def _every_term(terms: HeldTerms, X: Matrix) -> Array:
     space = _space(terms)
     return kernel_sum(space.embed(X), space.embed(terms.X), np.arange(len(terms)), terms.weights)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _in_logarithms(terms: Terms, X: Matrix) -> Array:
+def _in_logarithms(terms: HeldTerms, X: Matrix) -> Array:
     space = replace(_space(terms), kernel=Kernel("closeness", terms.kernel.gamma))
     targets, sources = space.embed(X), space.embed(terms.X)
     device, logs = device_of(sources), np.empty(len(targets))

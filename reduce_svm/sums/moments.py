@@ -43,7 +43,7 @@ class Size(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Moments:
+class ColumnMoments:
     """Of `weighted_rows`. `mean` and `variance` are those of the `columns`; others hold zeros."""
 
     size: Size
@@ -54,7 +54,7 @@ class Moments:
     variance: Array
 
     @classmethod
-    def of(cls, job: Job, data: Dataset) -> "Moments":
+    def of(cls, job: Job, data: Dataset) -> "ColumnMoments":
         try:
             with job.stage("survey", data.n_rows or 0):
                 found = fold(job.engine, data, "survey", _of_block, _merge)
@@ -66,7 +66,7 @@ class Moments:
             raise ValueError("The features' variance overflows. Scale them.")
         return found
 
-    def on_columns(self, columns: Array) -> "Moments":
+    def on_columns(self, columns: Array) -> "ColumnMoments":
         """With these sorted columns, which include its own."""
         if len(columns) == len(self.columns):
             return self
@@ -82,7 +82,7 @@ class Moments:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _of_block(block: Block) -> Moments:
+def _of_block(block: Block) -> ColumnMoments:
     X, total = block.X, block.weight.sum()
     shares = block.weight / total
     columns = np.unique(X.indices) if has_idle_columns(X) else np.arange(X.shape[1])
@@ -102,7 +102,9 @@ def _of_block(block: Block) -> Moments:
         offset = np.einsum("i,ij->j", shares, deviations)
         deviations -= offset
         mean, variance = X[0] + offset, np.einsum("i,ij,ij->j", shares, deviations, deviations)
-    return Moments(Size.of(block), total, np.square(block.weight).sum(), columns, mean, variance)
+    return ColumnMoments(
+        Size.of(block), total, np.square(block.weight).sum(), columns, mean, variance
+    )
 
 
 def _united(a: Array, b: Array) -> Array:
@@ -110,12 +112,12 @@ def _united(a: Array, b: Array) -> Array:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _merge(parts: Sequence[Moments]) -> Moments:
+def _merge(parts: Sequence[ColumnMoments]) -> ColumnMoments:
     columns = reduce(_united, (part.columns for part in parts))
     parts = [part.on_columns(columns) for part in parts]
     total, first = sum(part.weight for part in parts), parts[0].mean
     mean = first + sum(part.weight / total * (part.mean - first) for part in parts)
-    return Moments(
+    return ColumnMoments(
         Size.merge([part.size for part in parts]),
         total,
         sum(part.squared_weight for part in parts),

@@ -27,9 +27,9 @@ from reduce_svm.selection.source import resolve_gamma
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator
 from reduce_svm.sums.conjugate import SPARE_VECTORS
-from reduce_svm.sums.moments import Moments, weighted_rows
+from reduce_svm.sums.moments import ColumnMoments, weighted_rows
 from reduce_svm.sums.posterior import Convergence, Posterior
-from reduce_svm.sums.terms import Terms
+from reduce_svm.sums.terms import HeldTerms
 
 _NOISE_SHARE = 0.01
 _ROW_COPIES = 5  # sorted, and in two precisions both scaled and in panels
@@ -70,7 +70,7 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
     device_ : str
     """
 
-    _model: Terms
+    _model: HeldTerms
 
     def __init__(
         self,
@@ -158,7 +158,7 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         convergence: Convergence,
         converged: bool,
     ) -> None:
-        self._posterior, self._model = posterior, Terms(posterior.kernel, posterior.X, coef)
+        self._posterior, self._model = posterior, HeldTerms(posterior.kernel, posterior.X, coef)
         self.dual_coef_, self.intercept_, self.gamma_ = coef, mean, posterior.kernel.gamma
         self.signal_variance_, self.noise_variance_ = signal, signal * posterior.noise
         self.n_iter_, self.residual_, self.device_ = convergence
@@ -223,7 +223,7 @@ def _optional_variance(name: str, value: Any) -> float | None:
 
 def _gather(job: Job, data: Dataset, rank: int | None) -> tuple[Block, int]:
     """The rows, and a rank whose preconditioner fits beside them."""
-    n, feature_bytes = Moments.of(job, data).size
+    n, feature_bytes = ColumnMoments.of(job, data).size
     row_bytes = (2 * job.memory.copies + _ROW_COPIES) * feature_bytes / n + 8 * SPARE_VECTORS
     if rank is None:
         rank = min(n, max(_FULL_RANK_ROWS, int(_RANK_PER_ROOT * math.sqrt(n))))
@@ -245,5 +245,5 @@ def _mean_and_variance(rows: Block) -> tuple[float, float]:
     return float(mean), float(variance)
 
 
-def _predict(terms: Terms, mean: float, block: Block) -> Array:
+def _predict(terms: HeldTerms, mean: float, block: Block) -> Array:
     return terms.sums(block.X) + mean

@@ -21,8 +21,8 @@ from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.stored import Stored
 from reduce_svm.sums.groups import MOST_GROUPS, Groups
-from reduce_svm.sums.moments import Moments, Size, weighted_rows
-from reduce_svm.sums.ranking import MEMORY, Ranking, RankingProblem, typical_spread
+from reduce_svm.sums.moments import ColumnMoments, Size, weighted_rows
+from reduce_svm.sums.ranking import MEMORY, RankingProblem, RankingSolution, typical_spread
 
 _COLUMN_BYTES = 8 * (2 * MEMORY + 24)  # the optimiser's vectors, and those of a sweep
 _ROW_BYTES = 48  # beside the features: a group, a weight, a row number, and their copies
@@ -101,8 +101,10 @@ class WMWRanker(BlockEstimator):
         with self._job() as job:
             data = weighted_rows(job.numeric(given))
             column_bytes = _COLUMN_BYTES * (data.n_features or 0)
-            job.memory.require_solver(column_bytes, "Ranking by so many features", "drop some")
-            found = Moments.of(job, data).on_columns(np.arange(data.n_features or 0))
+            job.memory.require_solver(
+                column_bytes, "RankingSolution by so many features", "drop some"
+            )
+            found = ColumnMoments.of(job, data).on_columns(np.arange(data.n_features or 0))
             groups = named or Groups.by_target(job.engine, data, self.n_groups)
             grouped = groups.of(data)
             pairs = groups.pair_weight(job.engine, grouped)
@@ -126,13 +128,16 @@ class WMWRanker(BlockEstimator):
 
     def _solve(
         self, job: Job, problem: RankingProblem, data: Dataset, size: Size, column_bytes: int
-    ) -> Ranking:
+    ) -> RankingSolution:
         n_rows, feature_bytes = size
         held = (1 + job.memory.copies) * (feature_bytes + n_rows * _ROW_BYTES)
         if held + column_bytes > job.memory.solver_bytes:
             with job.stage("rank", n_rows):
                 return problem.solve_streamed(job.engine, data)
-        rows, work = job.gather(data, 0, "Ranking", "pass fewer rows"), _WORK_A_BYTE * feature_bytes
+        rows, work = (
+            job.gather(data, 0, "RankingSolution", "pass fewer rows"),
+            _WORK_A_BYTE * feature_bytes,
+        )
         with job.stage("rank", n_rows):
             return job.engine.call(
                 "rank", where_it_pays, self.device, work, problem.solve_held, rows

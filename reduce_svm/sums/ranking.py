@@ -31,7 +31,7 @@ _OUTLYING = 30  # times the typical spread, in a column's standard deviation
 _TRIAL_STEP = 0.01
 
 
-class Ranking(NamedTuple):
+class RankingSolution(NamedTuple):
     """`gradient` is the largest part of the last gradient, over that of the first."""
 
     coef: Array
@@ -53,14 +53,14 @@ class RankingProblem:
     tol: float
     max_iter: int
 
-    def solve_held(self, rows: Block) -> Ranking:
+    def solve_held(self, rows: Block) -> RankingSolution:
         """The rows go to the device once."""
         step = _CACHED_ROWS if allowed_device() == "cpu" else len(rows)
         parts = (rows.take(slice(start, start + step)) for start in range(0, len(rows), step))
         slabs = [Slab(part, len(self.graph)) for part in parts]
         return self._solve(lambda each, merge: merge(thread_map(each, slabs)), allowed_device())
 
-    def solve_streamed(self, engine: Engine, data: Dataset) -> Ranking:
+    def solve_streamed(self, engine: Engine, data: Dataset) -> RankingSolution:
         def sweep(each: Callable[[Slab], Any], merge: Callable[[Any], Any]) -> Any:
             return fold(engine, data, "rank", partial(_on_slab, each, len(self.graph)), merge)
 
@@ -81,7 +81,7 @@ class RankingProblem:
         return (self.variance > 0) / np.sqrt(_CURVATURE * variance + self.alpha / self.pairs)
 
     @serial_blas()
-    def _solve(self, sweep: Sweep, device: str) -> Ranking:
+    def _solve(self, sweep: Sweep, device: str) -> RankingSolution:
         """A column whose variance is that of a few outliers looks flat once those are in order.
 
         So each such column is tried with a step that suits its other rows, and if that gains, the
@@ -104,7 +104,9 @@ class RankingProblem:
                         coef, here, units[column] = trial, there, typical_units[column]
                         break
             if here is descended or n_iter >= self.max_iter:
-                return Ranking(coef, n_iter, float(np.abs(here[1] * units).max() / first), device)
+                return RankingSolution(
+                    coef, n_iter, float(np.abs(here[1] * units).max() / first), device
+                )
 
 
 def _descend(

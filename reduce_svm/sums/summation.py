@@ -21,7 +21,7 @@ from reduce_svm.kernels.kernel import KERNEL_NAMES, Kernel
 from reduce_svm.runtime.gpu import to_host
 from reduce_svm.sums.base import SumEstimator, all_rows, held_terms, lasting_rows
 from reduce_svm.sums.moments import Size
-from reduce_svm.sums.terms import StreamedTerms, Terms, Total
+from reduce_svm.sums.terms import HeldTerms, StreamedTerms, Total
 
 _RECORD = "weights"
 _WEIGHT_BYTES = 16  # a block's allowance for each weight, of which a pass makes some copies
@@ -96,7 +96,7 @@ class KernelSum(SumEstimator):
 
 
 def _sums(total: Total, X: Matrix) -> Array:
-    return total(Terms.sums, added, X)
+    return total(HeldTerms.sums, added, X)
 
 
 def _paired(sources: Any, weights: Any) -> tuple[Dataset, tuple[int, ...]]:

@@ -15,14 +15,14 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.runtime.devices import cached_per_device, where_it_pays
 
 # Of some of the terms and the targets; and how the results for different terms combine.
-PartialSum: TypeAlias = Callable[["Terms", Matrix], Array]
+PartialSum: TypeAlias = Callable[["HeldTerms", Matrix], Array]
 Merge: TypeAlias = Callable[[Sequence[Array]], Array]
 # Applies a partial sum to all the terms, wherever they are.
 Total: TypeAlias = Callable[[PartialSum, Merge, Matrix], Array]
 
 
 @dataclass(frozen=True)
-class Terms:
+class HeldTerms:
     """Sources in memory. Their `weights` have the shape (n,) or (n, outputs)."""
 
     kernel: Kernel
@@ -75,5 +75,5 @@ class StreamedTerms:
 def _of_block(
     kernel: Kernel, precise: bool, device: str, part: PartialSum, X: Matrix, block: Block
 ) -> Array:
-    terms = Terms(kernel, block.X, block.weight, precise)
+    terms = HeldTerms(kernel, block.X, block.weight, precise)
     return where_it_pays(device, terms.row_work * X.shape[0], part, terms, X)

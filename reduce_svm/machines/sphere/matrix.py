@@ -46,7 +46,7 @@ class SphereGram(Gram):
     @cached_property
     def _whole(self) -> Array:
         values = tile(self.points, self.points)
-        if padding := -values.shape[1] % lanes_of(values.dtype.type):  # a card adds none
+        if padding := -values.shape[1] % lanes_of(values.dtype.type):  # a GPU adds none
             values = np.pad(values, ((0, 0), (0, padding)))
         _augment(values, self.sign.astype(values.dtype), self.ridge)
         return values
