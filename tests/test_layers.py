@@ -12,6 +12,7 @@ LAYERS = [
     "arrays",
     "checks",
     "events",
+    "markup",
     "urls",
     "scratch",
     "archive",

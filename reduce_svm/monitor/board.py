@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from html import escape
 
 from reduce_svm.events import Event, PassProgress, SolveProgress, Stage, StageStarted, clock
-from reduce_svm.pipeline.html import card, paragraph, stage_table
+from reduce_svm.markup import card, paragraph, stage_table
 from reduce_svm.pipeline.report import Report
 
 _REDRAW_SECONDS = 0.4

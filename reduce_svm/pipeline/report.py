@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from reduce_svm.events import Stage
-from reduce_svm.pipeline.html import card, paragraph, stage_table
+from reduce_svm.markup import card, paragraph, stage_table
 
 
 @dataclass(frozen=True, repr=False)
