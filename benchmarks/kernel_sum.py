@@ -1,4 +1,4 @@
-"""The rate of the RBF kernel sum in float32; on a card, against its measured ceiling."""
+"""The rate of the RBF kernel sum in float32; on a GPU, against its measured ceiling."""
 
 import argparse
 from functools import partial
@@ -16,7 +16,7 @@ from reduce_svm.runtime.threads import allow_device
 _CHAINS = 16  # as in multiply_add.cu
 
 
-def card_ceiling(rounds: int) -> float:
+def gpu_ceiling(rounds: int) -> float:
     """Floating-point operations a second, at two for each multiply-add."""
     blocks, threads = 16 * gpu.multiprocessors(), 256
     out = gpu.cupy().empty(blocks * threads, np.float32)
@@ -53,8 +53,8 @@ def main(arguments: list[str] | None = None) -> None:
     if options.device == "cuda":
         if missing := gpu.missing_gpu():
             raise SystemExit(f"--device cuda needs a GPU, but {missing}.")
-        ceiling = card_ceiling(rounds=options.sources)
-        print(f"The card's measured float32 ceiling: {ceiling / 1e9:.0f} GFLOP/s")
+        ceiling = gpu_ceiling(rounds=options.sources)
+        print(f"The GPU's measured float32 ceiling: {ceiling / 1e9:.0f} GFLOP/s")
 
     print_header("features", "10^9 values/s", "GFLOP/s", "of the ceiling")
     with allow_device(options.device):

@@ -1,4 +1,4 @@
-// Independent chains of fused multiply-adds in registers: the card's float32 ceiling.
+// Independent chains of fused multiply-adds in registers: the GPU's float32 ceiling.
 
 constexpr int CHAINS = 16;
 

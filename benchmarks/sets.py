@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.datasets import load_svmlight_file
+from sklearn.datasets import load_breast_cancer, load_svmlight_file
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from reduce_svm import synthetic
@@ -99,6 +99,8 @@ PROBLEMS: dict[str, Callable[[Path], Problem]] = {
     "california": _california,
     "reuters": _stored("reuters_moneyfx", C=1, gamma=1),
     "ijcnn1-linear": _stored("ijcnn1", C=1, kernel="linear"),
+    "cancer-raw": lambda _: _problem([*load_breast_cancer(return_X_y=True)] * 2, kernel="linear"),
+    "cod_rna-tight": _stored("cod_rna", True, C=10, gamma=1 / 8, tol=1e-6),
     "ijcnn1-poly": _stored("ijcnn1", C=1, kernel="poly"),
     "mnist": lambda folder: _mnist(folder, 2),
     "mnist-20k": lambda folder: _mnist(folder, 2, 20_000),

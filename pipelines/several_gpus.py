@@ -1,4 +1,4 @@
-"""Train on every card of this machine, with one dask-cuda worker for each."""
+"""Train on every GPU of this machine, with one dask-cuda worker for each."""
 
 import argparse
 from pathlib import Path
@@ -10,7 +10,7 @@ from pipelines.large_set import SETTINGS, excess_error
 
 
 def train(problem: str, n_rows: int, output: Path) -> None:
-    """On the active client, whose own process needs no card. The workers generate the rows."""
+    """On the active client, whose own process needs no GPU. The workers generate the rows."""
     data = getattr(rs.synthetic, problem)(n_rows)
     model = rs.TwoStageSVC(**SETTINGS[problem], device="cuda", verbose=True).fit(data)
     rs.save(model, output)
@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the model file to write")
     parser.add_argument("--problem", choices=SETTINGS, default="line")
     parser.add_argument("--rows", type=float, default=1e7)
-    parser.add_argument("--threads", type=int, default=4, help="that feed each card")
+    parser.add_argument("--threads", type=int, default=4, help="that feed each GPU")
     options = parser.parse_args()
     try:
         from dask_cuda import LocalCUDACluster

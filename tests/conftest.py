@@ -22,7 +22,7 @@ def pytest_addoption(parser):
         "--device",
         choices=["cpu", "cuda"],
         default="cpu",
-        help="cuda: run the solver's, the estimators' and the GPU's tests, on a real card",
+        help="cuda: run the solver's, the estimators' and the GPU's tests, on a real GPU",
     )
 
 
@@ -35,7 +35,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True)
 def device(request):
-    """Under `--device cuda`, the solver is allowed the card, and "auto" takes it for any job."""
+    """Under `--device cuda`, the solver is allowed the GPU, and "auto" takes it for any job."""
     if request.config.getoption("--device") != "cuda":
         yield "cpu"
         return

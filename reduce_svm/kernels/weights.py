@@ -15,7 +15,7 @@ class SharedWeights:
         self.picks = np.flatnonzero(np.diff(weights.indptr))
         starts = np.append(weights.indptr[self.picks], weights.nnz).astype(np.int64)
         self.parts = (weights.data.astype(np.float64), weights.indices.astype(np.int64), starts)
-        self.on_gpu: dict[Any, tuple[Any, ...]] = {}  # the card's own layout, by precision
+        self.on_gpu: dict[Any, tuple[Any, ...]] = {}  # the GPU's own layout, by precision
 
     def of_sign(self, sign: int) -> "SharedWeights":
         """Only the positive weights, or only the negative ones."""

@@ -1,4 +1,4 @@
-"""When a card is worth taking, and caches that belong to one device."""
+"""When a GPU is worth taking, and caches that belong to one device."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -17,7 +17,7 @@ BLOCK_WORTH_A_GPU = 2e10  # against the support vectors
 def where_it_pays(
     wanted: str, work: float, function: Callable[..., Result], *arguments: Any
 ) -> Result:
-    """Evaluate a fitted model. Without a card even "cuda" takes the CPU, so that models travel."""
+    """Evaluate a fitted model. Without a GPU even "cuda" takes the CPU, so that models travel."""
     worthwhile = wanted == "cuda" or (wanted == "auto" and work >= BLOCK_WORTH_A_GPU)
     device = "cuda" if worthwhile and not missing_gpu() else "cpu"
     if device == allowed_device():

@@ -1,4 +1,4 @@
-"""The one way this package reaches CuPy, which is imported only when a card is wanted."""
+"""The one way this package reaches CuPy, which is imported only when a GPU is wanted."""
 
 import re
 import sys
@@ -23,10 +23,10 @@ def cupy() -> Any:
 
 
 def missing_gpu() -> str | None:
-    """What keeps this thread from using a card, or None if nothing does."""
+    """What keeps this thread from using a GPU, or None if nothing does."""
     if not (missing := _try_gpu()) and cupy().cuda.runtime.getDevice():
-        # A task's helper threads would still be on card 0.
-        return "the current card is not card 0; choose one with CUDA_VISIBLE_DEVICES instead"
+        # A task's helper threads would still be on GPU 0.
+        return "the current GPU is not GPU 0; choose one with CUDA_VISIBLE_DEVICES instead"
     return missing
 
 
@@ -39,15 +39,15 @@ def _try_gpu() -> str | None:
     # CuPy reports an absent driver or library by many kinds of error.
     try:
         if not cp.cuda.runtime.getDeviceCount():
-            return "CuPy finds no CUDA card"
+            return "CuPy finds no CUDA GPU"
     except Exception as error:
-        return f"CuPy finds no CUDA card, or no driver for it ({error})"
+        return f"CuPy finds no CUDA GPU, or no driver for it ({error})"
     try:
         cp.RawModule(code=_PROBE).get_function("probe")((1,), (1,), ())
         square = cp.zeros((2, 2), np.float32)
         (square @ square).get()
     except Exception as error:
-        return f"the card cannot run a kernel or cuBLAS ({error}); {_INSTALL}"
+        return f"the GPU cannot run a kernel or cuBLAS ({error}); {_INSTALL}"
     return None
 
 
@@ -90,7 +90,7 @@ def launch(path: Path, name: str, grid: tuple[int, ...], threads: int, *argument
 
 
 def in_parts(count: int, step: int, work: Callable[[slice], None]) -> None:
-    """Call `work` on consecutive slices. One that the card has no room for is halved and redone."""
+    """Call `work` on consecutive slices. One that the GPU has no room for is halved and redone."""
     start, step = 0, max(1, min(step, count))
     while start < count:
         check_stop()

@@ -21,11 +21,11 @@ _RIDGE = {"float32": 1e-6, "float64": 1e-11}  # of the largest kernel value: abo
 
 
 def newton_moves(
-    gram: Gram, variables: Variables, rows: Array, bias: float, sided: bool
+    gram: Gram, variables: Variables, rows: Array, bias: float, nu: bool
 ) -> tuple[Array, Array]:
     """Move the free ones among `rows`, on the host. Returns those that changed, and their changes.
 
-    If `sided`, positive and negative variables each keep their own sum.
+    If `nu`, positive and negative variables each keep their own sum.
     """
     put, fetch = gram.device.put, gram.device.fetch
     free = rows[variables.take(rows).free()]
@@ -35,7 +35,7 @@ def newton_moves(
     coef = own.coef
     if len(free) > 2:
         square = fetch(gram.square(free))[:, : len(free)]
-        side = np.unique((own.upper > 0) & sided, return_inverse=True)[1]
+        side = np.unique((own.upper > 0) & nu, return_inverse=True)[1]
         with serial_blas(), np.errstate(all="ignore"), suppress(LinAlgError):  # if indefinite
             inverse = _constrained_inverse(square, side)
             coef = _descend(square.astype(np.float64), inverse, side, own)

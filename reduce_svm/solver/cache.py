@@ -19,27 +19,9 @@ from reduce_svm.runtime.simd import (
 from reduce_svm.runtime.threads import run_tickets
 from reduce_svm.solver.gram import Gram
 
-_EXPENSIVE = 96  # multiply-adds a kernel value, from which keeping it pays
 _READ_COST = 25  # of a kept value, in multiply-adds
 STRIP = 2048  # columns a ticket: their sums stay in the first-level cache
 _RUN = 8
-
-
-def is_expensive(gram: Gram) -> bool:
-    """Never on a card, where cuBLAS computes values again in less time than SMO takes."""
-    return not gram.points.space.on_gpu and gram.points.cost >= _EXPENSIVE
-
-
-def rows_to_keep(gram: Gram, room: float) -> int:
-    """How many rows of the kernel matrix fit in `room` bytes."""
-    row_bytes = gram.points.padded * np.dtype(gram.points.space.dtype).itemsize
-    return int(min(len(gram), room / row_bytes))
-
-
-def cached_if_it_fits(gram: Gram, free: Array, room: float) -> Gram:
-    """Of the rows that are not yet free, most never move."""
-    likely_to_move = min(len(gram), max(len(gram) // 2, 2 * len(free)))
-    return CachedGram(gram, room, free) if rows_to_keep(gram, room) >= likely_to_move else gram
 
 
 class CachedGram(Gram):
@@ -50,7 +32,7 @@ class CachedGram(Gram):
 
     def __init__(self, gram: Gram, room: float, likely: Array) -> None:
         super().__init__(gram.X, gram.index, gram.points, gram.ceiling)
-        self._store = empty_tile(gram.points, rows_to_keep(gram, room))
+        self._store = empty_tile(gram.points, gram.rows_within(room))
         self._slots, self._used = np.full(len(gram), -1), 0
         self._keep(likely)
 

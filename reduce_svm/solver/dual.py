@@ -15,9 +15,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.solver import strategies
 from reduce_svm.solver.cuda.steps import GpuSteps
 from reduce_svm.solver.descent import Descent
-from reduce_svm.solver.gram import Gram
+from reduce_svm.solver.gram import FLOAT32_ERROR, FLOAT32_TOL, Gram
 from reduce_svm.solver.limits import UNLIMITED, Limits
 from reduce_svm.solver.nu import NuSteps
 from reduce_svm.solver.start import adding_up_to, balanced
@@ -25,18 +26,12 @@ from reduce_svm.solver.steps import HostSteps, Steps, Variables
 
 # Residuals this close to deciding the gap are rechecked; float32 must err by far less.
 _BORDER = 0.02
-FLOAT32_ROUNDING = 5e-8  # of a residual, for each unit of the multipliers' norm: a low estimate
-FLOAT32_ERROR = 3e-7  # and a high one
-FLOAT32_TOL = 1e-4  # the tightest gap that is sought in float32
-FLOAT64_ROUNDING = 2e-16
 ACCEPTED = 0.8  # of tol. The rest is for the proof's bound on its own rounding.
-_SPOT_ROWS, _SPOT_SAFETY = (
-    96,
-    6,
-)  # how far the gap may err, as a multiple of these rows' worst error
+_SPOT_ROWS = 96  # that are rechecked first
+_SPOT_SAFETY = 6  # how far the gap may err, as a multiple of their worst error
 _AIM = 0.5  # of tol
 _ATTEMPTS = 3
-_LARGEST_COLD, _SAMPLE_SHARE, _SAMPLE_TOL = 8000, 1 / 8, 0.3
+_SAMPLE_SHARE, _SAMPLE_TOL = 1 / 8, 0.3
 _PATIENCE, _LITTLE_PATIENCE = 50_000_000, 3_000_000
 
 
@@ -92,8 +87,7 @@ def solve(
         that check, with residuals of NaN, and only a sample of the others is rechecked.
     """
     coef = np.zeros(len(gram)) if start is None else start
-    if len(gram) > _LARGEST_COLD and not (total or coef.any() or gram.points.space.on_gpu):
-        # The first rounds would each take all rows' kernel values, and teach less than a sample.
+    if strategies.sample_start(gram, cold=not (total or coef.any())):
         some = np.flatnonzero(np.random.default_rng(0).random(len(gram)) < _SAMPLE_SHARE)
         part = (gram.take(some), target[some], lower[some], upper[some], max(tol, _SAMPLE_TOL))
         coef, start = np.zeros(len(gram)), None
@@ -122,10 +116,9 @@ def _solve(
     taken, rounding, attempt, status, accepted = 0, 0.0, 0, "", ACCEPTED * tol
     while not status:
         single, steps = gram.in_float32, _steps(gram, step)
-        polishing = single and attempt > 0 and tol < 2 * FLOAT32_TOL
         effort = _rounding_and_patience(gram, variables, tol, attempt)
         descent = Descent(steps, *effort, limits, may_drop=checked and single)
-        if polishing:
+        if attempt and strategies.float64_polishing(gram, tol):
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)
         elif _gap(steps, variables) > accepted:
@@ -158,7 +151,7 @@ def _solve(
 
 
 def _steps(gram: Gram, step: str) -> Steps:
-    steps = GpuSteps(step) if gram.points.space.on_gpu else HostSteps(step)
+    steps = GpuSteps(step) if gram.space.on_gpu else HostSteps(step)
     return NuSteps(steps) if step == "nu" else steps
 
 
@@ -182,11 +175,11 @@ def _rounding_and_patience(
 ) -> tuple[float, float]:
     if gram.in_float32:
         # Later attempts start from corrected residuals, and only their own small moves add error.
-        rounding = FLOAT32_ROUNDING * gram.ceiling * (attempt == 0)
+        rounding = gram.rounding * (attempt == 0)
         return rounding, _LITTLE_PATIENCE + 100 * len(gram)
     # Where even float64 cannot resolve a multiplier at its bound, waiting will not help.
     largest = max(float(variables.upper.max()), -float(variables.lower.min()))
-    hopeless = FLOAT64_ROUNDING * gram.ceiling * largest > tol
+    hopeless = gram.rounding * largest > tol
     return 0.0, _LITTLE_PATIENCE if hopeless else patience_for(len(gram))
 
 
@@ -196,7 +189,7 @@ def _fill_residuals(gram: Gram, variables: Variables, target: Array, rows: Array
     support = np.flatnonzero(variables.coef)
     if len(support) and len(rows):
         coef = variables.coef[support]
-        rounding = FLOAT32_ROUNDING * gram.ceiling * math.sqrt((coef * coef).sum())
+        rounding = gram.rounding * math.sqrt((coef * coef).sum())
         coarse = gram.in_float32 and rounding > _BORDER / 20
         product = gram.precise_product if coarse else gram.product
         variables.residual[rows] -= product(support, coef, rows)

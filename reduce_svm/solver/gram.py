@@ -11,6 +11,11 @@ from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.space import Space
 
+# What float32 adds to a kernel sum, for each unit of the weights' norm and of the kernel's values.
+# It is an estimate from above, and no bound: that is in `kernels/rounding.py`.
+FLOAT32_ERROR = 3e-7
+FLOAT32_TOL = 1e-4  # the tightest gap that is sought in float32
+_TYPICAL_SHARE = 1 / 6  # of `FLOAT32_ERROR`
 # Powers of ten of kernel values that leave room for the solver's products.
 _FLOAT32_RANGE, _FLOAT64_RANGE = 12, 280
 _COPY_COST = 100  # of a row, in kernel values
@@ -48,8 +53,23 @@ class Gram:
         return device_of(self.points)
 
     @property
+    def space(self) -> Space:
+        return self.points.space
+
+    @property
     def in_float32(self) -> bool:
-        return self.points.space.dtype == np.float32
+        return self.space.dtype == np.float32
+
+    @property
+    def rounding(self) -> float:
+        """A residual's typical error, for each unit of the multipliers' norm."""
+        unit = _TYPICAL_SHARE * FLOAT32_ERROR if self.in_float32 else np.finfo(float).eps
+        return float(unit * self.ceiling)
+
+    def rows_within(self, room: float) -> int:
+        """How many rows of the kernel matrix fit in `room` bytes."""
+        row_bytes = self.points.padded * np.dtype(self.space.dtype).itemsize
+        return int(min(len(self), room / row_bytes))
 
     def take(self, rows: Array) -> "Gram":
         return Gram(self.X, self.index[rows], self.points.take(rows), self.ceiling)
@@ -60,7 +80,7 @@ class Gram:
             return self.points.take(rows)
         index = self.device.fetch(self.index[rows])
         source = self.X if _are_all(index, self.X.shape[0]) else take_rows(self.X, index)
-        return self.points.space.in_float64.embed(source)
+        return self.space.in_float64.embed(source)
 
     def precise_product(self, columns: Array, values: Array, rows: Array) -> Array:
         """`product` in float64, without a copy of all the rows in float64."""
@@ -80,7 +100,7 @@ class Gram:
         return replace(self, points=self.precise(self.device.arange(len(self))))
 
     def square(self, rows: Array) -> Array:
-        whole = not self.points.space.on_gpu and _are_all(rows, len(self))  # a card would wait
+        whole = not self.space.on_gpu and _are_all(rows, len(self))  # a GPU would wait
         chosen = self.points if whole else self.points.take(rows)
         return self.device.tile(chosen, chosen)
 

@@ -25,9 +25,9 @@ _SHARED_TILE = 1.5e7  # multiply-adds from which a tile is worth other threads
 _SLICE_STEPS = 30_000
 
 
-def rows_within(gram: Gram, room: float) -> int:
+def largest_set(gram: Gram, room: float) -> int:
     """The largest set whose rows, square and outgrown square fit in `room` bytes."""
-    n, values = gram.points.padded, room / np.dtype(gram.points.space.dtype).itemsize
+    n, values = gram.points.padded, room / np.dtype(gram.space.dtype).itemsize
     return int(min((math.sqrt(n * n + 8 * values) - n) / 4, len(gram)))
 
 
@@ -35,7 +35,7 @@ def grow(
     gram: Gram, variables: Variables, tol: float, rounding: float, most_rows: int, limits: Limits
 ) -> int:
     """Descend until the set is full, time is up or the steps are many. Returns their count."""
-    points, dtype = gram.points, gram.points.space.dtype
+    points, dtype = gram.points, gram.space.dtype
     rows, taken = np.empty(most_rows, np.int64), np.zeros(len(gram), np.uint8)
     store, square = empty_tile(points, most_rows), np.empty((0, 0), dtype)
     own_rows = 0.0 if points.space.kernel.user else _SHARED_TILE / (len(gram) * points.cost)

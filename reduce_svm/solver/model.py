@@ -67,7 +67,7 @@ class PairwiseModel:
         return self.coef.shape[1] + 1
 
     def __getstate__(self) -> dict[str, Any]:
-        # What is cached is laid out for this machine's vectors, or lies on its card.
+        # What is cached is laid out for this machine's vectors, or lies on its GPU.
         return {part.name: getattr(self, part.name) for part in fields(self)}
 
     @cached_property

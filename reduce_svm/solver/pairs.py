@@ -12,6 +12,7 @@ from reduce_svm.dataset.hashing import Copies, distinct_hashes
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.threads import allowed_threads, thread_map
+from reduce_svm.solver import strategies
 from reduce_svm.solver.dual import Solution, patience_for, solve
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.limits import Limits
@@ -34,11 +35,11 @@ def solve_pool(
     cache_bytes /= min(len(pending), allowed_threads())
     limits = Limits(deadline, cache_bytes, ProgressReporter(tol, alpha, pairs))
     solve_rows = partial(_solve_rows, problem, gram, pool.block.target, tol, limits)
-    places = np.argsort(order_by_place(gram.points.matrix)) if gram.points.space.local else None
+    places = np.argsort(order_by_place(gram.points.matrix)) if gram.space.local else None
     edges = np.searchsorted(pool.block.y, np.arange(pool.n_classes + 1))
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
     bounds = problem.C * pool.block.weight
-    repeats = distinct_hashes(pool.hashes) is not None
+    repeats = strategies.merged_copies(gram, distinct_hashes(pool.hashes) is not None)
 
     def solve_pair(pair: int) -> None:
         a, b = classes[pair]
@@ -96,7 +97,7 @@ def _solve_rows(
     residual: Array,
 ) -> Solution:
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
-    if len(rows) < len(gram) or gram.points.space.local:
+    if len(rows) < len(gram) or gram.space.local:
         gram = gram.take(gram.device.put(rows))
     target = targets[rows] if len(targets) else sign
     dual = (gram, target, lower, upper, tol, sign * alpha, residual)

@@ -24,6 +24,7 @@ from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums, tile
 from reduce_svm.kernels.space import Space
 from reduce_svm.runtime.threads import check_stop
+from reduce_svm.solver.gram import FLOAT32_ERROR
 from reduce_svm.solver.model import PairwiseModel, pair_table
 
 SMOOTHING = 1.0
@@ -34,8 +35,7 @@ _LARGE_GAIN, _MANY_STEPS = 0.05, 3
 _TRUSTED_GAIN = 200  # times the tolerance, for which one curvature may still judge convergence
 _USUAL_LOSS = 10  # any more is a far target's or a heavy row's, and says nothing of what is to gain
 _TILE_ROWS = 1024
-_FLOAT32_NOISE = 2e-7  # of a decision value, for each unit of the coefficients' norm
-_HARMLESS_NOISE = 5e-3
+_HARMLESS_ERROR = 7.5e-3  # of a decision value
 
 
 class Loss(NamedTuple):
@@ -105,7 +105,7 @@ class Basis:
         for cells, vector in zip(self.cells, vectors, strict=True):
             coef[cells] = vector[:-1]
         norm = max(np.linalg.norm(vector[:-1]) for vector in vectors)
-        precise = _FLOAT32_NOISE * norm * 10 ** self.points.log10_ceiling() > _HARMLESS_NOISE
+        precise = FLOAT32_ERROR * norm * 10 ** self.points.log10_ceiling() > _HARMLESS_ERROR
         bias = np.array([vector[-1] for vector in vectors])
         return replace(self.model, coef=coef, bias=bias, precise=bool(precise))
 

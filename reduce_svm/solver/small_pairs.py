@@ -15,14 +15,12 @@ from reduce_svm.kernels.points import Points
 from reduce_svm.runtime.jit import jit
 from reduce_svm.runtime.simd import lanes
 from reduce_svm.runtime.threads import thread_map
-from reduce_svm.solver import growth, smo
-from reduce_svm.solver.dual import ACCEPTED, FLOAT32_ERROR, FLOAT32_TOL
-from reduce_svm.solver.gram import Gram
+from reduce_svm.solver import growth, smo, strategies
+from reduce_svm.solver.dual import ACCEPTED
+from reduce_svm.solver.gram import FLOAT32_ERROR, FLOAT32_TOL, Gram
 from reduce_svm.solver.pool import Pool, Problem
 
-_FEWEST_PAIRS = 64  # that make up for compiling the loop
-_MOST_WORK = 1.2e7  # multiply-adds, beyond which the interpreter costs little beside them
-_USUAL_SET, _MOST_ROWS, _MOST_STEPS = 200, 1320, 20_000  # a pair then takes at most 32 MB
+_MOST_STEPS = 20_000
 _PAIRS_A_CALL = 32
 _AIM = 0.2  # of tol. So few multipliers leave more of a gap in the objective.
 _FIELDS = ("bias", "top", "bottom", "rounding", "steps")
@@ -32,15 +30,13 @@ def solve_small_pairs(
     problem: Problem, pool: Pool, gram: Gram, tol: float, deadline: float
 ) -> None:
     """Solves, in place, pairs that have all their classes' rows and no start. The rest stay."""
-    space, counts = gram.points.space, np.bincount(pool.block.y, minlength=pool.n_classes)
-    plain = problem.step == "smo" and not (space.sparse or space.on_gpu or space.kernel.user)
-    if len(pool.pairs) < _FEWEST_PAIRS or not plain or pool.alpha.any() or not pool.member.all():
+    if pool.n_classes <= 2 or problem.step != "smo" or pool.alpha.any() or not pool.member.all():
         return
+    counts = np.bincount(pool.block.y, minlength=pool.n_classes)
     classes = np.transpose(np.triu_indices(pool.n_classes, 1))
-    sizes = counts[classes].sum(axis=1)
-    small = sizes * np.minimum(sizes, _USUAL_SET) * gram.points.cost <= _MOST_WORK
-    chosen = np.flatnonzero(small & (sizes <= _MOST_ROWS) & pool.pairs["pending"])
-    if len(chosen) < _FEWEST_PAIRS:
+    small = strategies.are_small(gram, counts[classes].sum(axis=1))
+    chosen = np.flatnonzero(small & pool.pairs["pending"])
+    if not strategies.small_pairs(gram, len(chosen)):
         return
     edges, bounds = np.append(0, np.cumsum(counts)), problem.C * pool.block.weight
 

@@ -130,12 +130,12 @@ def open_set(
     residual: Array,
     lower: Array,
     upper: Array,
-    sided: bool,
+    nu: bool,
 ) -> tuple[Array, Array, float]:
     """A working set's copy of its variables, its vectors, and its gap.
 
     The vectors are the residuals, the diagonal, and barriers: against rising for each of two sides,
-    then against falling. Unless `sided`, all variables are on the first side.
+    then against falling. Unless `nu`, all variables are on the first side.
     """
     q = len(rows)
     padded = -(-q // lanes(square)) * lanes(square)
@@ -152,7 +152,7 @@ def open_set(
         for k in range(padded):
             vectors[kind, k] = 0 if kind < 2 else barrier(square)
     for k in range(q):
-        side = int(sided and local[3, k] <= 0)
+        side = int(nu and local[3, k] <= 0)
         vectors[0, k], vectors[1, k] = local[1, k] - middle, square[k, k]
         if local[0, k] < local[3, k]:
             vectors[2 + side, k] = 0
@@ -184,22 +184,22 @@ def optimise(
     tol: float,
     reduction: float,
     max_steps: int,
-    sided: bool,
+    nu: bool,
 ) -> tuple[Array, Array, int]:
     """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose tile starts `square`.
 
     Stops at a gap of `tol`, or `reduction` times the gap on entry. Updates `coef`, and returns
-    the rows that changed, their changes and the number of steps. If `sided`, positive and negative
+    the rows that changed, their changes and the number of steps. If `nu`, positive and negative
     variables take turns, and a step stays among them.
     """
     stride, width, barred = square.shape[1], lanes(square), barrier(square)
-    local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, sided)
+    local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, nu)
     value, low, high, r, diagonal = local[0], local[2], local[3], vectors[0], vectors[1]
     goal, padded, flat = max(tol, reduction * gap), len(r), least_curvature(diagonal)
 
     steps, i, j, step, side, idle = 0, 0, 0, 0.0, 0, 0
-    while steps < max_steps and gap > goal and idle <= sided:
-        side ^= sided
+    while steps < max_steps and gap > goal and idle <= nu:
+        side ^= nu
         no_rise, no_fall = vectors[2 + side], vectors[4 + side]
         highest = filled(square, -barred)
         for k in range(0, padded, width):

@@ -3,10 +3,11 @@
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.solver import strategies
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.steps import Steps, Survey, Variables
+from reduce_svm.solver.strategies import SMALLEST_SET
 
-SMALLEST_SET = 256
 FEWEST_SCATTERED = 64  # violators from anywhere, through which places trade their sums
 _TIED = 1e-6  # the least kernel value of a neighbour
 
@@ -14,15 +15,14 @@ _TIED = 1e-6  # the least kernel value of a neighbour
 class WorkingSets:
     """Each set holds the worst violators, and either half of the last set or their neighbours.
 
-    Where kernel values are `expensive`, a set holds few more rows than are likely to move.
+    Where kernel values are expensive, a set holds few more rows than are likely to move.
     """
 
-    def __init__(self, gram: Gram, steps: Steps, expensive: bool) -> None:
-        self._gram, self._steps, self._expensive = gram, steps, expensive
-        self._has_places = gram.bare and gram.points.space.kernel.name == "rbf" and not expensive
+    def __init__(self, gram: Gram, steps: Steps) -> None:
+        self._gram, self._steps, self._expensive = gram, steps, strategies.is_expensive(gram)
         self._last = gram.index[:0]
         self._scattered = 0  # how many rows come from anywhere, if the others are neighbours
-        self.size = SMALLEST_SET if expensive else steps.largest_set
+        self.size = SMALLEST_SET if self._expensive else steps.largest_set
 
     def survey(self, variables: Variables) -> Survey:
         if self._scattered:
@@ -31,15 +31,14 @@ class WorkingSets:
 
     def choose(self, variables: Variables, survey: Survey) -> tuple[Array, float]:
         """The set that follows this survey, and the share of its gap that the round may leave."""
-        crowded = self._has_places and survey.n_free > self.size
+        crowded = strategies.neighbour_sets(self._gram, survey.n_free, self.size)
         if crowded and self._scattered:
             found = with_neighbours(self._gram, self._steps, variables, survey, self.size)
             self._last, self._scattered = found
         else:
             self._last, self._scattered = survey.working, FEWEST_SCATTERED * crowded
-        rows = (
-            np.sort(self._last) if self._expensive else self._last
-        )  # kept values are read in order
+        # Cached kernel values are read fastest in order.
+        rows = np.sort(self._last) if self._expensive else self._last
         return rows, 0.02 if crowded else 0.1
 
     def note_moved(self, count: int) -> None:

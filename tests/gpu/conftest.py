@@ -7,17 +7,17 @@ from tests.gpu.emulation import stand_in
 
 @pytest.fixture
 def emulated():
-    """The state of a card that is the CPU, running the package's .cu files."""
+    """The state of a GPU that is the CPU, running the package's .cu files."""
     if not shutil.which("g++"):
         pytest.skip("emulating the GPU needs g++")
     stand_in.install()
-    yield stand_in.card
+    yield stand_in.state
     stand_in.uninstall()
 
 
 @pytest.fixture
-def card(request):
-    """The real card under `--device cuda`, and otherwise the emulated one."""
+def gpu(request):
+    """The real GPU under `--device cuda`, and otherwise the emulated one."""
     if request.config.getoption("--device") != "cuda":
         request.getfixturevalue("emulated")
 

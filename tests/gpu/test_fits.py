@@ -38,7 +38,7 @@ def on_gpu(**parameters):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_equals_svc(card, case):
+def test_equals_svc(gpu, case):
     (X, y), parameters = CASES[case]
     model = on_gpu(decision_function_shape="ovo", **parameters).fit(X, y)
     assert model.report_.device == "cuda"
@@ -47,13 +47,13 @@ def test_equals_svc(card, case):
     np.testing.assert_allclose(model.decision_function(X[:200]), expected, atol=1e-4)
 
 
-def test_regression_and_one_class(card):
+def test_regression_and_one_class(gpu):
     (X, y), options = waves(400), {"device": "cuda", "selector": rs.RandomSelection(80)}
     assert_regression_solved(rs.TwoStageSVR(**options).fit(X, y), X, y)
     assert_one_class_solved(rs.TwoStageOneClassSVM(**options).fit(X), X)
 
 
-def test_nu(card):
+def test_nu(gpu):
     X, y = blobs(300)
     model, twin = rs.machines.NuSVC(device="cuda").fit(X, y), NuSVC(tol=1e-7).fit(X, y)
     assert model.report_.device == "cuda"
@@ -61,7 +61,7 @@ def test_nu(card):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_budget_finish_is_the_cpus(card, classes):
+def test_the_budget_finish_is_the_cpus(gpu, classes):
     X, y = blobs(1500, classes=classes)
     model = on_gpu(finish="budget", max_support=60).fit(X, y)
     host = rs.TwoStageSVC(finish="budget", max_support=60, device="cpu").fit(X, y)
@@ -79,19 +79,19 @@ def test_the_budget_finish_is_the_cpus(card, classes):
     ],
     ids=str,
 )
-def test_every_selector(card, selector):
+def test_every_selector(gpu, selector):
     X, y = blobs(500, d=2)
     assert_exact(on_gpu(selector=selector).fit(X, y), X, y)
 
 
-def test_no_kernel_value_of_an_exact_fit_comes_from_the_cpu(card, monkeypatch):
+def test_no_kernel_value_of_an_exact_fit_comes_from_the_cpu(gpu, monkeypatch):
     monkeypatch.setattr("reduce_svm.kernels.cpu._run", None)
     (X, y), parameters = CASES["balls"]
     on_gpu(**parameters).fit(X, y).predict(X)
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_cupy_input(card, lazy):
+def test_cupy_input(gpu, lazy):
     X, y = blobs()
     weight = np.linspace(0.5, 2, len(y))
     arrays = [X, y, weight]
@@ -105,7 +105,7 @@ def test_cupy_input(card, lazy):
     assert model.score(*arrays[:2]) == model.score(X, y)
 
 
-def test_a_model_predicts_where_cupy_is_absent(card, tmp_path, request):
+def test_a_model_predicts_where_cupy_is_absent(gpu, tmp_path, request):
     X, y = blobs(classes=3)
     model = on_gpu(decision_function_shape="ovo").fit(X, y)
     expected, pickled = model.decision_function(X), pickle.dumps(model)
@@ -116,7 +116,7 @@ def test_a_model_predicts_where_cupy_is_absent(card, tmp_path, request):
         np.testing.assert_allclose(copy.decision_function(X), expected, atol=1e-4)
 
 
-def test_auto_takes_the_card_for_large_jobs_only(emulated, monkeypatch):
+def test_auto_takes_the_gpu_for_large_jobs_only(emulated, monkeypatch):
     X, y = blobs()
     model = rs.TwoStageSVC().fit(X, y)
     model.predict(X)
@@ -144,19 +144,19 @@ def test_without_cupy_auto_takes_the_cpu_and_cuda_raises(no_cupy, monkeypatch):
 
 @pytest.mark.parametrize(
     ("call", "answer", "message"),
-    [("getDeviceCount", 0, "no CUDA card"), ("getDevice", 1, "CUDA_VISIBLE_DEVICES")],
+    [("getDeviceCount", 0, "no CUDA GPU"), ("getDevice", 1, "CUDA_VISIBLE_DEVICES")],
 )
-def test_cupy_without_a_usable_card_raises(emulated, monkeypatch, call, answer, message):
+def test_cupy_without_a_usable_gpu_raises(emulated, monkeypatch, call, answer, message):
     monkeypatch.setattr(stand_in.cuda.runtime, call, lambda: answer)
     with pytest.raises(RuntimeError, match=message):
         on_gpu().fit(*blobs())
 
 
 def _launches():
-    return len(stand_in.card.launched)
+    return len(stand_in.state.launched)
 
 
-def test_a_client_without_a_card_drives_workers(emulated, no_cupy, client):
+def test_a_client_without_a_gpu_drives_workers(emulated, no_cupy, client):
     (X, y), parameters = CASES["balls"]
     first, second = client.nthreads()
     client.run(stand_in.install, workers=[first])

@@ -11,7 +11,7 @@ from tests.samples import blobs
     [SphereSVC(n_probes=20), SphereSVC(method="core"), MixtureSVC(n_experts=2, max_rounds=1)],
     ids=repr,
 )
-def test_the_card_gives_the_cpus_model(card, model):
+def test_the_gpu_gives_the_cpus_model(gpu, model):
     X, y = blobs(150, classes=3)
     on_cpu, on_gpu = (
         clone(model).set_params(device=device, tol=2e-4, decision_function_shape="ovo").fit(X, y)

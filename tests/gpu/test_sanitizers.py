@@ -44,12 +44,12 @@ def launch_steps(dtype):
 
 @cache
 def record():
-    stand_in.card.launches = []
+    stand_in.state.launches = []
     with allow_device("cuda"):
         for dtype in (np.float32, np.float64):
             launch_values(dtype, np.random.default_rng(0))
             launch_steps(dtype)
-    return stand_in.card.launches
+    return stand_in.state.launches
 
 
 @pytest.fixture

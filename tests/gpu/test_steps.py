@@ -1,4 +1,4 @@
-"""The solver's steps on the card, against the CPU's."""
+"""The solver's steps on the GPU, against the CPU's."""
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from tests.oracles import gap_of, kernel_matrix
 from tests.samples import blobs
 from tests.solver.test_dual import Dual
 
-pytestmark = pytest.mark.usefixtures("card")
+pytestmark = pytest.mark.usefixtures("gpu")
 
 
 @pytest.mark.parametrize("n", [1, 33, 1025, 40_001])
@@ -49,6 +49,17 @@ def test_the_inner_step_reaches_its_goal(step, q, dtype):
     assert steps.taken and not steps.stuck
 
 
+@pytest.mark.parametrize("step", ["smo", "isda"])
+@pytest.mark.parametrize("size", [1e-20, 1e-100])
+def test_tiny_kernel_values_take_no_more_steps(step, size):
+    dual, steps = Dual(60, C=0.3), GpuSteps(step)
+    arrays = (np.zeros(60), dual.target, dual.lower / size, dual.upper / size)
+    variables = Variables(*map(put, arrays))
+    steps.optimise(put(size * dual.K), put(np.arange(60)), variables, 0.01, 1e-4, 1000)
+    coef = fetch(variables.coef)
+    assert gap_of(dual.target - size * dual.K @ coef, coef, *arrays[2:]) <= 0.0101
+
+
 @pytest.mark.parametrize(("C", "gamma", "tol"), [(3, 0.4, 1e-9), (1e5, 1e-3, 1e-3)])
 def test_moves_to_float64_by_itself(C, gamma, tol):
     dual = Dual(100, C, gamma)
@@ -56,7 +67,7 @@ def test_moves_to_float64_by_itself(C, gamma, tol):
         dual.assert_solved(dual.solve(tol), tol)
 
 
-def test_a_round_waits_for_the_card_once(emulated, monkeypatch):
+def test_a_round_waits_for_the_gpu_once(emulated, monkeypatch):
     monkeypatch.setattr("reduce_svm.solver.descent.Descent._shrink", lambda *_: False)
     dual = Dual(3001, C=1)
     with allow_device("cuda"):
@@ -66,8 +77,8 @@ def test_a_round_waits_for_the_card_once(emulated, monkeypatch):
     assert emulated.waits <= rounds + 16  # the start, and the recheck at the end
 
 
-@pytest.mark.parametrize("sided", [False, True])
-def test_newton_moves_are_the_hosts(sided, card):
+@pytest.mark.parametrize("nu", [False, True])
+def test_newton_moves_are_the_hosts(nu, gpu):
     (X, y), found = blobs(40), []
     sign = 2.0 * y - 1
     start = sign * np.random.default_rng(0).uniform(0.1, 0.9, len(y))
@@ -77,7 +88,7 @@ def test_newton_moves_are_the_hosts(sided, card):
             gram = Gram.of(Kernel("rbf"), X).to_float64()
             arrays = (start.copy(), residual, np.minimum(sign, 0), np.maximum(sign, 0))
             variables = Variables(*map(gram.device.put, arrays))
-            moves = newton_moves(gram, variables, gram.device.arange(len(y)), 0.0, sided)
+            moves = newton_moves(gram, variables, gram.device.arange(len(y)), 0.0, nu)
             found.append([gram.device.fetch(a) for a in (variables.coef, gram.product(*moves))])
     assert (found[0][0] != start).all()
     np.testing.assert_allclose(*found, atol=1e-8)

@@ -1,4 +1,4 @@
-"""The kernel sum and its estimators on the card, with the CPU's loops out of reach."""
+"""The kernel sum and its estimators on the GPU, with the CPU's loops out of reach."""
 
 import numpy as np
 import pytest
@@ -16,12 +16,12 @@ WEIGHTS = np.random.default_rng(0).random((len(X), 2))
 
 
 @pytest.fixture
-def only_card(card, monkeypatch):
+def only_gpu(gpu, monkeypatch):
     monkeypatch.setattr("reduce_svm.kernels.cpu._run", None)
     monkeypatch.setattr("reduce_svm.kernels.cpu.put", None)
 
 
-@pytest.mark.usefixtures("only_card", "streamed")
+@pytest.mark.usefixtures("only_gpu", "streamed")
 def test_sums_and_densities():
     arrays = map(cupy().asarray, (NEW, X, WEIGHTS))
     sums = kernel_sum(*arrays, kernel="epanechnikov", gamma=0.1, device="cuda")
@@ -30,7 +30,7 @@ def test_sums_and_densities():
     np.testing.assert_allclose(model.score_samples(NEW), log_density(NEW, X, 0.1, WEIGHTS[:, 0]))
 
 
-def test_the_process(only_card):
+def test_the_process(only_gpu):
     model = GaussianProcessRegressor(rank=80, device="cuda").fit(X[:150], Y[:150])
     assert model.device_ == "cuda"
     assert_posterior(model, X[:150], Y[:150], NEW[:5])
@@ -40,14 +40,14 @@ def test_the_process(only_card):
 @pytest.mark.parametrize("layout", [np.asarray, sp.csr_array])
 def test_the_ranker(layout, request):
     expected = WMWRanker(device="cpu").fit(X, Y).coef_
-    request.getfixturevalue("only_card")
+    request.getfixturevalue("only_gpu")
     model = WMWRanker(device="cuda").fit(layout(X), Y)
     assert model.device_ == "cuda"
     np.testing.assert_allclose(model.coef_, expected, atol=1e-6)
 
 
 @pytest.mark.usefixtures("streamed")
-def test_without_a_card_fitting_raises_and_models_still_work(card, request, tmp_path):
+def test_without_a_gpu_fitting_raises_and_models_still_work(gpu, request, tmp_path):
     model = KernelDensity(device="cuda").fit(X)
     expected = model.score(NEW)
     rs.save(model, tmp_path / "model.rsvm")

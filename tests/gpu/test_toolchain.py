@@ -1,4 +1,4 @@
-"""The kernels against NVRTC, and the stand-in against CuPy itself. Neither needs a card."""
+"""The kernels against NVRTC, and the stand-in against CuPy itself. Neither needs a GPU."""
 
 import inspect
 import re
@@ -53,24 +53,24 @@ def test_the_stand_in_offers_only_what_cupy_has():
     assert hasattr(cupy.cuda.Device, "attributes") and hasattr(cupy.cuda.Stream.ptds, "__enter__")
 
 
-def test_cupy_itself_says_when_it_has_no_card():
+def test_cupy_itself_says_when_it_has_no_gpu():
     if pytest.importorskip("cupy", reason=NEEDS).cuda.is_available():
         assert missing_gpu() is None
     else:
-        assert "no CUDA card" in missing_gpu()
+        assert "no CUDA GPU" in missing_gpu()
 
 
 @pytest.mark.parametrize(
     "mix",
     [
-        lambda host, card: host + card,
-        lambda host, card: card @ host,
-        lambda host, card: host[card],
-        lambda host, card: card[host],
-        lambda host, card: np.asarray(card),
-        lambda host, card: np.concatenate([card, host]),
-        lambda host, card: card.__setitem__(slice(None), host),
-        lambda host, card: host.__setitem__(slice(None), card),
+        lambda host, gpu: host + gpu,
+        lambda host, gpu: gpu @ host,
+        lambda host, gpu: host[gpu],
+        lambda host, gpu: gpu[host],
+        lambda host, gpu: np.asarray(gpu),
+        lambda host, gpu: np.concatenate([gpu, host]),
+        lambda host, gpu: gpu.__setitem__(slice(None), host),
+        lambda host, gpu: host.__setitem__(slice(None), gpu),
     ],
 )
 def test_the_stand_in_refuses_to_mix_with_the_host(mix):

@@ -1,4 +1,4 @@
-"""The card's primitives against NumPy and the CPU's, on sizes that do not fill their tiles."""
+"""The GPU's primitives against NumPy and the CPU's, on sizes that do not fill their tiles."""
 
 import pickle
 
@@ -22,7 +22,7 @@ METHODS = [(RBF, "narrow"), (KERNELS[3], "narrow"), (RBF, "wide"), (RBF, "sparse
 
 
 @pytest.fixture(autouse=True)
-def allowed(card):
+def allowed(gpu):
     with allow_device("cuda"):
         yield
 
@@ -66,7 +66,7 @@ def test_a_million_columns_stay_sparse(emulated):
 
 
 @pytest.mark.parametrize(("layout", "memory"), [("narrow", 4e4), ("wide", 4e5), ("sparse", 1e6)])
-def test_rows_beyond_the_cards_memory_stream_through(emulated, layout, memory):
+def test_rows_beyond_the_gpus_memory_stream_through(emulated, layout, memory):
     rng, emulated.memory = np.random.default_rng(0), memory
     X, centres, weights = draw(rng, 1500, layout), draw(rng, 200, layout), rng.normal(size=(200, 2))
     sums = Expansion(Kernel(*RBF), centres, weights, precise=False)(X)
@@ -74,14 +74,14 @@ def test_rows_beyond_the_cards_memory_stream_through(emulated, layout, memory):
     assert emulated.refusals
 
 
-def test_a_card_without_room_for_one_row_raises(emulated):
+def test_a_gpu_without_room_for_one_row_raises(emulated):
     expansion = Expansion(Kernel(*RBF), np.eye(3), np.eye(3), precise=False)
     emulated.memory = 0
     with pytest.raises(MemoryError):
         expansion(np.ones((50, 3)))
 
 
-def test_weights_leave_the_card_out_of_pickles():
+def test_weights_leave_the_gpu_out_of_pickles():
     weights, points = (
         SharedWeights(np.eye(3)),
         Space.suited_to(Kernel(*RBF), np.eye(3)).embed(np.eye(3)),

@@ -305,7 +305,7 @@ def test_a_solve_in_slices_still_gives_up(monkeypatch):
 
 @pytest.mark.parametrize("rare", [False, True], ids=["even", "a class that the sample misses"])
 def test_many_rows_start_from_a_sample(monkeypatch, rare):
-    monkeypatch.setattr("reduce_svm.solver.dual._LARGEST_COLD", 100)
+    monkeypatch.setattr("reduce_svm.solver.strategies._LARGEST_COLD", 100)
     X, y = blobs(602, d=120)
     y = np.arange(602) == 5 if rare else y
     oracles.assert_exact(rs.TwoStageSVC().fit(X, y), X, y)

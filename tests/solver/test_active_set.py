@@ -20,18 +20,18 @@ KERNELS = [("linear", 1), ("rbf", 1e-3), ("rbf", 2), ("poly", 1), ("sigmoid", 1)
 
 @settings(max_examples=40)
 @given(st.sampled_from(KERNELS), st.sampled_from([2, 3, 40, 300]), st.booleans(), st.booleans())
-def test_moves_stay_feasible_and_never_raise_the_objective(kernel, n, sided, precise):
+def test_moves_stay_feasible_and_never_raise_the_objective(kernel, n, nu, precise):
     (X, y), rng = blobs(n), np.random.default_rng(n)
     gram, sign = Gram.of(Kernel(*kernel), X), 2.0 * y - 1
     K, start = oracles.kernel_matrix(X, X, *kernel), sign * rng.uniform(0.1, 0.9, n)
     variables = Variables(start.copy(), sign - K @ start, np.minimum(sign, 0), np.maximum(sign, 0))
     gram = gram.to_float64() if precise else gram
-    changed, changes = newton_moves(gram, variables, np.arange(n), 0.0, sided)
+    changed, changes = newton_moves(gram, variables, np.arange(n), 0.0, nu)
 
     coef, lower, upper = variables.coef, variables.lower, variables.upper
     np.testing.assert_allclose(np.bincount(changed, changes, n), coef - start, atol=1e-15)
     assert (lower <= coef).all() and (coef <= upper).all()
-    assert abs(np.bincount(y * sided, coef - start)).max() < 1e-11
+    assert abs(np.bincount(y * nu, coef - start)).max() < 1e-11
     gain = (coef - start) @ (sign - K @ (coef + start) / 2)
     assert gain > 0 if n > 3 and kernel[0] != "sigmoid" else gain > -1e-6
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.solver import descent, working_sets
+from reduce_svm.solver import strategies, working_sets
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.steps import HostSteps, Variables
 from reduce_svm.solver.working_sets import FEWEST_SCATTERED, with_neighbours
@@ -49,7 +49,7 @@ def test_asks_for_more_scattered_rows_where_none_are_tied():
 def test_a_descent_on_neighbours_reaches_the_optimum(gamma, monkeypatch):
     calls = []
     monkeypatch.setattr(HostSteps, "largest_set", 128)
-    monkeypatch.setattr(descent, "_LARGEST_WHOLE", 128)
+    monkeypatch.setattr(strategies, "LARGEST_SET", 128)
     monkeypatch.setattr(
         working_sets, "with_neighbours", lambda *given: calls.append(1) or with_neighbours(*given)
     )

@@ -1,1 +1,1 @@
-"""Kernel values on a CUDA card."""
+"""Kernel values on a CUDA GPU."""

@@ -5,8 +5,8 @@ typedef long long Index;
 
 // As in loops.py. Features arrive scaled by the root of gamma.
 enum Form { GAUSSIAN, EPANECHNIKOV, CLOSENESS, POLYNOMIAL, SIGMOID };
-// Where a pair's number comes from. GIVEN dot products were made by cuBLAS or by sparse.cu.
-enum Method { DIFFERENCES, DOTS, GIVEN };
+// Where a pair's number comes from. STORED dot products were made by cuBLAS or by sparse.cu.
+enum Method { DIFFERENCES, DOTS, STORED };
 
 constexpr int SIDE = 16, THREADS = SIDE * SIDE;
 constexpr int OWN = 8, TARGETS = SIDE * OWN;  // targets of a thread, and of a block
@@ -105,7 +105,7 @@ template <typename T, int METHOD, int S>
 __device__ __forceinline__ void compare(T (&v)[S][OWN], Index first_source, OPERANDS) {
   const auto target = [=](int t) { return clamped(Index(blockIdx.x) * TARGETS + own_target(t), n); };
   const auto source = [=](int s) { return clamped(first_source + own_source<S>(s), m); };
-  if constexpr (METHOD == GIVEN) {
+  if constexpr (METHOD == STORED) {
     EACH_VALUE v[s][t] = dots[source(s) * source_stride + target(t) * target_stride];
   } else {
     EACH_VALUE v[s][t] = 0;

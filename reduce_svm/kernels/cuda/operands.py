@@ -1,4 +1,4 @@
-"""How the kernels of `values.cu` get each pair's number: from the rows, or from given dots."""
+"""The operands of the kernels in `values.cu`: the rows, or their stored dot products."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,12 +28,12 @@ class Operands(NamedTuple):
 def _method(points: GpuPoints) -> str:
     if points.space.direct:
         return "DIFFERENCES"
-    return "GIVEN" if points.space.sparse or points.n_features >= _BLAS_WIDTH else "DOTS"
+    return "STORED" if points.space.sparse or points.n_features >= _BLAS_WIDTH else "DOTS"
 
 
 def targets_at_once(targets: GpuPoints, n_sources: int) -> int:
     most = int(_LAUNCH_WORK / (max(1, n_sources) * targets.cost))
-    if _method(targets) != "GIVEN":
+    if _method(targets) != "STORED":
         return most
     stored = min(n_sources, _BATCH) + (_PANEL if targets.space.sparse else targets.n_features)
     return min(most, _DOTS_BYTES // (stored * targets.values.dtype.itemsize))
@@ -41,20 +41,20 @@ def targets_at_once(targets: GpuPoints, n_sources: int) -> int:
 
 def operands(targets: GpuPoints, sources: GpuPoints) -> Iterator[Operands]:
     method, sparse, m = _method(targets), targets.space.sparse, len(sources)
-    step = max(1, m) if method != "GIVEN" else _sparse_batch(sources) if sparse else _BATCH
-    matrix = targets.matrix() if method == "GIVEN" and not sparse else None
+    step = max(1, m) if method != "STORED" else _sparse_batch(sources) if sparse else _BATCH
+    matrix = targets.matrix() if method == "STORED" and not sparse else None
     for start in range(0, m, step):
         batch = slice(start, min(start + step, m))
         part = sources.take(batch)
         if sparse:
             dots = _sparse_dots(targets, part)
-            given = (dots, 1, dots.shape[1])
+            stored = (dots, 1, dots.shape[1])
         elif matrix is not None:
-            given = (cupy().ascontiguousarray(part.matrix() @ matrix.T), len(targets), 1)
+            stored = (cupy().ascontiguousarray(part.matrix() @ matrix.T), len(targets), 1)
         else:
-            given = (targets.values, 0, 0)  # never read
+            stored = (targets.values, 0, 0)  # never read
         rows = (*_rows(targets), *_rows(part), targets.n_features)
-        yield Operands(method, batch, (*rows, *given, *targets.space.kernel.formula))
+        yield Operands(method, batch, (*rows, *stored, *targets.space.kernel.formula))
 
 
 def _rows(points: GpuPoints) -> tuple[Any, ...]:

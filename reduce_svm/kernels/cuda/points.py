@@ -1,4 +1,4 @@
-"""Embedded rows on the card."""
+"""Embedded rows on the GPU."""
 
 from copy import copy
 from typing import Any, Self

@@ -1,4 +1,4 @@
-"""The `Device` that is a CUDA card. Nothing here waits for a result unless it is fetched."""
+"""The `Device` that is a CUDA GPU. Nothing here waits for a result unless it is fetched."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,5 +1,5 @@
 // The tile and the weighted sums. blockIdx.x numbers the tiles of targets. The gridDim.y blocks
-// of one such tile share out the sources, so that a few targets still fill the card.
+// of one such tile share out the sources, so that a few targets still fill the GPU.
 
 #include "compare.cu"
 
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(THREADS, 2) sum(OPERANDS, const double *weight
     if (me < SIDE * S) factors[me] = weight;
     T v[S][OWN], run[OWN] = {};
     compare<T, METHOD, S>(v, first, PASS_OPERANDS);
-    if constexpr (METHOD == GIVEN) __syncthreads();  // the other methods have passed a barrier
+    if constexpr (METHOD == STORED) __syncthreads();  // the other methods have passed a barrier
     EACH_VALUE run[t] += v[s][t] * factors[own_source<S>(s)];
 #pragma unroll
     for (int t = 0; t < OWN; ++t) totals[t][me] += run[t];

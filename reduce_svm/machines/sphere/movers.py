@@ -15,7 +15,7 @@ from reduce_svm.machines.sphere.steps import move_ball, shift_weight, touch_sphe
 from reduce_svm.runtime.simd import aligned_empty
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.descent import Descent
-from reduce_svm.solver.dual import FLOAT32_ROUNDING, FLOAT32_TOL, FLOAT64_ROUNDING
+from reduce_svm.solver.gram import FLOAT32_TOL
 from reduce_svm.solver.limits import Limits
 from reduce_svm.solver.progress import ProgressReporter
 from reduce_svm.solver.steps import HostSteps, Variables
@@ -87,9 +87,8 @@ class Sphere(Mover):
         goal = (1 - float(np.max(self.threshold(eps, core.W, 2 + gram.ridge)))) / 2
         if single and goal < FLOAT32_TOL:
             return False
-        rounding = gram.ceiling * (FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)
         patience = (_LITTLE_PATIENCE if single else _PATIENCE) + 100 * n
-        descent = Descent(self.steps(), rounding, patience, Limits(progress=progress))
+        descent = Descent(self.steps(), gram.rounding, patience, Limits(progress=progress))
         variables = Variables(core.coef, 1 - core.margin, np.zeros(n), np.full(n, np.inf))
         descent.run(gram, variables, goal)
         core.margin = 1 - variables.residual

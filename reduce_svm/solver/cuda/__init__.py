@@ -1,1 +1,1 @@
-"""The dual solver's compiled steps on a CUDA card."""
+"""The dual solver's compiled steps on a CUDA GPU."""

@@ -21,11 +21,11 @@ __global__ void __launch_bounds__(MOST_THREADS)
   Own<T> own;
   auto &[value, low, high, r, diagonal] = own;
   const double gap = own.open(square, rows, q, coef, residual, lower, upper, changed, changes);
-  const double goal = Larger()(tol, reduction * gap);
+  const double goal = Larger()(tol, reduction * gap), flat = own.least_curvature();
   // The centred kernel is square[i, k] - lean[i] - lean[k].
   const int stride = 1 + q / CENTRE_ROWS, picks = (q + stride - 1) / stride;
   T lean[OWN];
-  double largest = FLAT, total = 0, middle = 0;
+  double largest = flat, total = 0, middle = 0;
   EACH_OWN {
     double sum = 0;
     for (int i = 0; i < q && k < q; i += stride) sum += square[i * q + k];
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
   EACH_OWN if (k < q) lean[o] -= middle / 2, diagonal[o] -= 2 * lean[o];
   EACH_OWN largest = Larger()(largest, double(diagonal[o])), total += diagonal[o];
   largest = across_block(largest, Larger());
-  const double offset = offset_share * Larger()(FLAT, across_block(total, Plus()) / q);
+  const double offset = offset_share * Larger()(flat, across_block(total, Plus()) / q);
 
   Index steps = 0;
   double surplus = 0;

@@ -41,6 +41,14 @@ struct Own {
     return top + depth;
   }
 
+  // `least_curvature` of smo.py.
+  __device__ __forceinline__ double least_curvature() const {
+    double largest = 0;
+    EACH_OWN largest = Larger()(largest, fabs(double(diagonal[o])));
+    largest = across_block(largest, Larger());
+    return largest > 0 ? FLAT * fmin(largest, 1.0) : FLAT;
+  }
+
   // The rows that moved come first in `changed` and `changes`.
   __device__ __forceinline__ void close(const Index *rows, Index q, Index steps, double *coef,
                                         Index *changed, double *changes, double *report) {

@@ -12,24 +12,24 @@ struct Candidate {
   unsigned key, widest;
 };
 
-// If `sided`, positive and negative variables take turns, and a step stays among them.
+// If `nu`, positive and negative variables take turns, and a step stays among them.
 template <typename T>
 __global__ void __launch_bounds__(MOST_THREADS)
     optimise(const T *square, const Index *rows, Index q, double *coef, const double *residual,
              const double *lower, const double *upper, double tol, double reduction,
-             Index max_steps, Index sided, Index *changed, double *changes, double *report) {
+             Index max_steps, Index nu, Index *changed, double *changes, double *report) {
   __shared__ Candidate risers[WARP], fallers[WARP];
   const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP, warps = blockDim.x / WARP;
   Own<T> own;
   auto &[value, low, high, r, diagonal] = own;
   const double gap = own.open(square, rows, q, coef, residual, lower, upper, changed, changes);
-  const double goal = Larger()(tol, reduction * gap);
+  const double goal = Larger()(tol, reduction * gap), flat = own.least_curvature();
   T cross[OWN];
 
   Index steps = 0;
-  for (int side = 0, idle = 0; steps < max_steps && gap > goal && idle <= sided; side ^= sided) {
+  for (int side = 0, idle = 0; steps < max_steps && gap > goal && idle <= nu; side ^= nu) {
     unsigned key = 0;
-    EACH_OWN if (value[o] < high[o] && (sided && high[o] <= 0) == side)
+    EACH_OWN if (value[o] < high[o] && (nu && high[o] <= 0) == side)
       key = Larger()(key, key_of(r[o], k));
     key = warp_largest(key);
     if (lane == 0) risers[warp].key = key;
@@ -50,11 +50,11 @@ __global__ void __launch_bounds__(MOST_THREADS)
     const double room_i = riser.room;
 
     // The gain's root is compared. In float64 it is first scaled into the range of a key.
-    const T scale = sizeof(T) == 4 ? 1 : sqrt(Larger()(diagonal_i, T(1)));
+    const T scale = sizeof(T) == 4 ? 1 : sqrt(Larger()(diagonal_i, T(flat / FLAT)));
     unsigned widest = key = 0;
     EACH_OWN cross[o] = k < q ? square[i * q + k] : 0;
-    EACH_OWN if (value[o] > low[o] && r[o] < r_i && (sided && high[o] <= 0) == side) {
-      const T excess = r_i - r[o], bend = Larger()(T(FLAT), diagonal_i + diagonal[o] - 2 * cross[o]);
+    EACH_OWN if (value[o] > low[o] && r[o] < r_i && (nu && high[o] <= 0) == side) {
+      const T excess = r_i - r[o], bend = Larger()(T(flat), diagonal_i + diagonal[o] - 2 * cross[o]);
       key = Larger()(key, key_of(excess * scale * inverse_root(bend), k));
       widest = Larger()(widest, __float_as_uint(excess));
     }
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(MOST_THREADS)
     EACH_OWN cross[o] -= k < q ? square[j * q + k] : 0;  // in flight during the division
 
     const Candidate &faller = fallers[unsigned(j) % blockDim.x / WARP];
-    const double room_j = faller.room, ideal = (r_i - faller.residual) / Larger()(FLAT, faller.curve);
+    const double room_j = faller.room, ideal = (r_i - faller.residual) / Larger()(flat, faller.curve);
     const double step = fmin(ideal, fmin(room_i, room_j));
     EACH_OWN {
       r[o] -= cross[o] * T(step);

@@ -1,4 +1,4 @@
-"""The solver's `Steps` on a card, where only `survey` waits for it."""
+"""The solver's `Steps` on a GPU, where only `survey` waits for it."""
 
 import math
 from pathlib import Path

@@ -23,7 +23,7 @@ KERNEL_FILES = [
 ]
 _TEMPLATE_VALUES = {
     "typename T": ["float", "double"],
-    "int METHOD": ["DIFFERENCES", "DOTS", "GIVEN"],
+    "int METHOD": ["DIFFERENCES", "DOTS", "STORED"],
 }
 _KERNEL = r"(?:template <(.*)>\n)?__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("
 # Flags for the kernels, and for the scheduler. The older architecture has no warp reductions.
@@ -71,7 +71,7 @@ def _library(source):
 
 
 class Kernel:
-    """Takes NumPy arrays as the card's memory, and checks all that CuPy would not."""
+    """Takes NumPy arrays as the GPU's memory, and checks all that CuPy would not."""
 
     def __init__(self, source, name):
         self.source, self.number = source, instances(source).index(name)

@@ -31,7 +31,7 @@ ATTRIBUTES = {"T", "dtype", "ndim", "shape", "size"}
 
 
 @dataclass
-class Card:
+class GpuState:
     """`waits` counts the times that the host needs a result. `launches` records, if a list."""
 
     memory: float = np.inf
@@ -42,7 +42,7 @@ class Card:
     launches: list | None = None
 
 
-card = Card()
+state = GpuState()
 
 
 class OutOfMemoryError(MemoryError):
@@ -55,28 +55,28 @@ def _release(owner, size):
 
 def _inside(value):
     if isinstance(value, np.ndarray):
-        raise TypeError("A host array was used with the card's, without a transfer.")
+        raise TypeError("A host array was used with the GPU's, without a transfer.")
     if isinstance(value, tuple | list):
         return type(value)(map(_inside, value))
     return value._data if isinstance(value, ndarray) else value
 
 
 def _outside(value):
-    """Reductions too stay on the card, as arrays without dimensions."""
+    """Reductions too stay on the GPU, as arrays without dimensions."""
     if isinstance(value, tuple):
         return tuple(map(_outside, value))
     value = np.asarray(value)
-    if card.memory < np.inf and value.base is None:
-        if card.used + value.nbytes > card.memory:
-            card.refusals += 1
+    if state.memory < np.inf and value.base is None:
+        if state.used + value.nbytes > state.memory:
+            state.refusals += 1
             raise OutOfMemoryError
-        card.used += value.nbytes
-        weakref.finalize(value, _release, card, value.nbytes)
+        state.used += value.nbytes
+        weakref.finalize(value, _release, state, value.nbytes)
     return ndarray(value)
 
 
 def _call(function, *arguments, **options):
-    card.waits += function in (np.flatnonzero, np.nonzero)
+    state.waits += function in (np.flatnonzero, np.nonzero)
     with np.errstate(all="ignore"):
         options = {name: _inside(value) for name, value in options.items()}
         return _outside(function(*_inside(arguments), **options))
@@ -113,7 +113,7 @@ class ndarray(NDArrayOperatorsMixin):
         self._data[_inside(index)] = _inside(value)
 
     def get(self):
-        card.waits += 1
+        state.waits += 1
         return self._data.copy()
 
     def __bool__(self):
@@ -156,9 +156,9 @@ class RawModule:
 
 def _launch(name, kernel, grid, block, arguments):
     arguments = _inside(arguments)
-    card.launched.append(name)
-    if card.launches is not None:
-        card.launches.append((kernel.source, name, kernel.recorded(grid, *block, arguments)))
+    state.launched.append(name)
+    if state.launches is not None:
+        state.launches.append((kernel.source, name, kernel.recorded(grid, *block, arguments)))
     kernel.run(grid, *block, arguments)
 
 
@@ -190,8 +190,8 @@ def _forget():
 
 def install(present=True):
     """In this process, until `uninstall`. Without `present`, CuPy cannot be imported at all."""
-    global card
-    card = Card()
+    global state
+    state = GpuState()
     _replaced.append({name: sys.modules[name] for name in sys.modules.keys() & {"cupy"}})
     module = type(sys)("cupy")
     vars(module).update({name: globals()[name] for name in OFFERED})
