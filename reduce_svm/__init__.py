@@ -1,8 +1,7 @@
 """Exact kernel SVMs on large data: select, train, recover, prove."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
-
-from reduce_svm.imports import import_quickly
 
 __version__ = "0.1.0"
 
@@ -68,10 +67,10 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     if name in ("plots", "synthetic", *FAMILIES):
-        return import_quickly(f"{__name__}.{name}")
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_quickly(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

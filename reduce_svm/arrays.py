@@ -1,5 +1,6 @@
 """Type names, and the few operations that treat dense and sparse matrices alike."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -7,14 +8,18 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from reduce_svm.imports import is_a
-
 Array: TypeAlias = NDArray[Any]
 # A C-ordered float32 or float64 array, or a CSR array of either.
 Matrix: TypeAlias = Any
 
 _FEW_COLUMNS = 1 << 16
 _DENSE_VALUES = 1 << 21
+
+
+def is_a(value: Any, class_path: str) -> bool:
+    """`isinstance` that imports nothing: a class that nobody has loaded has no instances."""
+    module, _, name = class_path.rpartition(".")
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def is_table(X: Any) -> bool:

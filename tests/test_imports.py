@@ -1,8 +1,9 @@
-import gc
+import re
 import subprocess
 import sys
+from pathlib import Path
 
-from reduce_svm.imports import _postponed, import_quickly
+import reduce_svm as rs
 
 _COLD_START = """
 import sys
@@ -16,8 +17,8 @@ assert main(["train", sys.argv[1], "-o", sys.argv[2]]) == 0
 print(*sys.modules)
 """
 _SLOW = """
-    bokeh clevercsv cupy dask.array dask.dataframe distributed matplotlib pandas pyarrow
-    scipy.optimize scipy.stats sklearn.metrics sklearn.pipeline sklearn.preprocessing sklearn.svm
+    bokeh clevercsv cupy dask.array dask.dataframe distributed matplotlib
+    sklearn.metrics sklearn.pipeline sklearn.preprocessing sklearn.svm
 """
 
 
@@ -28,24 +29,42 @@ def test_a_plain_fit_loads_no_library_that_it_does_not_use(tmp_path):
     assert "numba" in loaded and not set(loaded) & set(_SLOW.split())
 
 
-def test_a_postponed_module_loads_on_first_use_and_leaves_no_stand_in(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    for name in ("used_later", "used_at_once"):
-        (tmp_path / f"{name}.py").write_text("value = 7")
-    with _postponed("used_later"), _postponed("used_at_once"), _postponed("gc"):
-        import used_later
-        from used_at_once import value
+_STATE = """
+import gc, os, signal, sys, warnings
+import dask.config, distributed, numba, numpy as np, sklearn.base, threadpoolctl
 
-        assert sys.modules["gc"] is gc
-    assert "used_later" not in sys.modules
-    assert value == used_later.value == 7
-    assert all(sys.modules.pop(name).__file__ for name in ("used_later", "used_at_once"))
+def state():
+    return {
+        "Dask": repr(dask.config.config),
+        "Numba": [item for item in vars(numba.config).items() if item[0].isupper()],
+        "scikit-learn": sklearn.get_config(),
+        "NumPy": (np.geterr(), np.random.get_state()[1].tolist()),
+        "BLAS": [blas["num_threads"] for blas in threadpoolctl.threadpool_info()],
+        "collector": (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
+        "signals": [signal.getsignal(number) for number in signal.valid_signals()],
+        "environment": dict(os.environ),
+        "hooks": (sys.excepthook, sys.unraisablehook, warnings.showwarning),
+    }
+
+def refuse(*_):
+    raise SystemExit("the collector was switched off")
+
+before, gc.disable = state(), refuse
+import reduce_svm as rs
+X = np.random.default_rng(0).normal(size=(300, 2))
+rs.TwoStageSVC(selector=rs.RandomSelection(50)).fit(X, X[:, 0] > 0).predict(X)
+print([name for name, value in state().items() if value != before[name]])
+"""
 
 
-def test_the_collector_is_left_as_it_was(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    for name, switch in (("while_off", gc.disable), ("while_on", gc.enable)):
-        (tmp_path / f"{name}.py").touch()
-        switch()
-        import_quickly(name)
-        assert gc.isenabled() == (name == "while_on")
+def test_importing_and_fitting_leave_the_process_alone():
+    assert subprocess.check_output([sys.executable, "-c", _STATE], text=True).strip() == "[]"
+
+
+def test_no_source_touches_the_state_of_its_process():
+    """Also for a moment, which the test above would miss. The command line owns its process."""
+    touching = re.compile(
+        r"config\.set\(|sys\.modules(\[.*\] =|\.setdefault)|mallopt|\bgc\.|\bsignal\("
+    )
+    paths = [path for path in Path(rs.__file__).parent.rglob("*.py") if path.parent.name != "cli"]
+    assert paths and not [path for path in paths if touching.search(path.read_text())]

@@ -8,7 +8,6 @@ import reduce_svm
 ROOT = Path(reduce_svm.__file__).parent
 # From the bottom up. A module may import from its own layer and from those before it.
 LAYERS = [
-    "imports",
     "arrays",
     "checks",
     "events",

@@ -4,13 +4,13 @@ import gc
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from importlib import import_module
 from typing import NoReturn
 
 from reduce_svm.cli.arguments import build_parser
 from reduce_svm.cli.interrupts import exiting_on_signals
 from reduce_svm.cli.spelling import with_flags
-from reduce_svm.imports import import_quickly
 from reduce_svm.monitor.text import printable
 
 _BROKEN_PIPE = 141  # as a shell reports death by SIGPIPE
@@ -19,27 +19,17 @@ _MEANT_FOR_USERS = (ValueError, TypeError, ImportError, OSError, MemoryError, Ru
 
 def program() -> NoReturn:
     """`main` as a process of its own."""
-    gc.disable()
-    status = main(after_imports=_collect_only_new_objects)
+    status = main()
     gc.freeze()  # or Python's exit would search everything for garbage
     sys.exit(status)
 
 
-def _collect_only_new_objects() -> None:
-    gc.freeze()
-    gc.enable()
-
-
-def main(
-    argv: Sequence[str] | None = None, after_imports: Callable[[], None] = lambda: None
-) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     arguments = build_parser().parse_args(argv)
     try:
         with exiting_on_signals(), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("warning", message)
-            command = import_quickly(f"reduce_svm.cli.{arguments.command}")
-            after_imports()
-            command.run(arguments)
+            import_module(f"reduce_svm.cli.{arguments.command}").run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:
         return _BROKEN_PIPE

@@ -10,10 +10,10 @@ import numpy as np
 from dask import is_dask_collection
 from dask.task_spec import Task, TaskRef
 
+from reduce_svm.arrays import is_a
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.in_memory import column_names, hold
 from reduce_svm.dataset.tables import as_array
-from reduce_svm.imports import is_a
 from reduce_svm.runtime.gpu import to_host
 
 

@@ -15,7 +15,7 @@ from fsspec.core import split_protocol, url_to_fs
 from fsspec.utils import glob_translate
 
 from reduce_svm.archive import FilePath
-from reduce_svm.imports import is_a
+from reduce_svm.arrays import is_a
 from reduce_svm.urls import local_path
 
 # Models and checkpoints. A search for data skips them, so they may be kept among it.

@@ -6,9 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from dask import is_dask_collection
 
-from reduce_svm.arrays import is_table
+from reduce_svm.arrays import is_a, is_table
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.imports import is_a
 
 _MOST_COPIED_CELLS = 1 << 18
 

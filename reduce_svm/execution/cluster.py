@@ -12,23 +12,25 @@ from itertools import pairwise
 from typing import Any
 from weakref import WeakSet
 
-import dask.config
 import distributed
+import numpy as np
 from dask.task_spec import Task, TaskRef
+from distributed.protocol import deserialize, serialize
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset, Piece
 from reduce_svm.dataset.in_memory import HeldPiece
+from reduce_svm.dataset.packing import packed
 from reduce_svm.events import logger
 from reduce_svm.execution.engine import Engine, Graph, Result
 from reduce_svm.execution.relay import Relay
 from reduce_svm.execution.workers import require_package, scratch_on_workers
-from reduce_svm.runtime.allocator import reusing_memory
 from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import Stopped, allow, resolve_jobs
 
 _POLL_SECONDS = 0.2
 _CENSUS_SECONDS = 1.0
+_MESSAGE_BYTES = 9_500_000  # Dask warns of a graph above 10 MB
 _SMALL_VALUES = 1 << 20  # a pass over so few takes less time than the scheduling of its tasks
 
 
@@ -49,7 +51,7 @@ class _WorkerRunner:
         threads = min(worker.state.nthreads, resolve_jobs(self.n_jobs)) if self.alone else 1
         if self.device == "cuda" and (missing := missing_gpu()):
             raise RuntimeError(f"The worker {worker.address} joined a fit on GPUs, but {missing}.")
-        with allow(threads, cancelled, self.device), reusing_memory():
+        with allow(threads, cancelled, self.device):
             return function(*arguments)
 
 
@@ -66,6 +68,15 @@ class _JoinedPiece:
 
 def _same(value: Any) -> Any:
     return value
+
+
+def _call_joined(header: dict[str, Any], *messages: dict[tuple[int, int], Any]) -> Any:
+    """Call the function whose pickle the messages hold, by frame number and offset."""
+    frames: dict[int, list[Any]] = {}
+    for message in messages:
+        for (number, _), part in message.items():
+            frames.setdefault(number, []).append(part)
+    return deserialize(header, [np.concatenate(parts).data for parts in frames.values()])()
 
 
 def _nothing(_: Any) -> None:
@@ -149,8 +160,21 @@ class ClusterEngine(Engine):
         return distributed.span("reduce-svm", name)
 
     def _submit(self, name: str, function: Callable[[], Any]) -> Any:
-        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1PB"}):
-            future = self.client.submit(function, key=f"{name}-{uuid.uuid4().hex}")
+        """A large function travels in parts, each a task that holds some of its pickled bytes."""
+        header, frames = serialize(function, ["pickle"], on_error="raise")
+        parts = {
+            (number, start): frame[start : start + _MESSAGE_BYTES]
+            for number, frame in enumerate(np.frombuffer(frame, np.uint8) for frame in frames)
+            for start in range(0, len(frame) or 1, _MESSAGE_BYTES)
+        }
+        runs = packed({place: len(part) for place, part in parts.items()}, _MESSAGE_BYTES)
+        if len(runs) == 1:
+            return self._send(name, function)
+        sent = [self._send("send", partial(_same, {at: parts[at] for at in run})) for run in runs]
+        return self._send(name, _call_joined, header, *sent)
+
+    def _send(self, name: str, *call: Any) -> Any:
+        future = self.client.submit(*call, key=f"{name}-{uuid.uuid4().hex}")
         self._submitted.add(future)
         return future
 

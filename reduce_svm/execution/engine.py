@@ -18,10 +18,10 @@ import dask.local
 import dask.threaded
 import psutil
 
+from reduce_svm.arrays import is_a
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.events import PassProgress, emit
 from reduce_svm.execution.pace import Pace
-from reduce_svm.imports import is_a
 from reduce_svm.runtime.gpu import missing_gpu
 from reduce_svm.runtime.threads import (
     allow,

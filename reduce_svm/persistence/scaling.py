@@ -11,12 +11,11 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 import reduce_svm
-from reduce_svm.arrays import to_dense
+from reduce_svm.arrays import is_a, to_dense
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.estimators.base import BlockEstimator
-from reduce_svm.imports import is_a
 from reduce_svm.persistence.parameters import is_scaler
 
 

@@ -145,6 +145,16 @@ def test_a_stream_keeps_every_row_as_the_threads_change(tmp_path):
     assert found == list(range(100))
 
 
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_large_values_reach_the_workers_whole_and_without_a_warning(client):
+    rng = np.random.default_rng(0)
+    arrays = [rng.random((1_500_000, 2)).T, np.empty(0), *rng.random((30, 50_000))]
+    expected = [array.sum(axis=-1).tolist() for array in arrays]
+    with open_engine(None) as engine:
+        assert engine.call("sum", lambda: [a.sum(axis=-1).tolist() for a in arrays]) == expected
+        assert np.array_equal(engine.share(arrays).result()[0], arrays[0])
+
+
 _WITHOUT_THE_PACKAGE = """
 import asyncio, sys
 sys.modules["reduce_svm"] = None  # so that importing it fails
