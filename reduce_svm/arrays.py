@@ -33,7 +33,7 @@ def take_rows(X: Matrix, index: Array | slice) -> Matrix:
 
 
 def positions_by_code(codes: Array) -> Iterator[tuple[int, Array]]:
-    """Each code that occurs, from 0, and where."""
+    """Each value that occurs in `codes`, whole numbers from 0 of shape (n,), and its positions."""
     order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
     ends = np.cumsum(counts)
     for code in np.flatnonzero(counts).tolist():
@@ -77,7 +77,7 @@ def renumbered(X: Matrix, columns: Array) -> Matrix:
 
 
 def take_columns(X: Matrix, columns: Array) -> Matrix:
-    """The sorted `columns`. SciPy's own indexing allocates a vector of all columns."""
+    """`X[:, columns]` for sorted `columns`, without SciPy's vector of all columns."""
     return renumbered(X, columns)[:, :-1] if has_idle_columns(X) else X[:, columns]
 
 

@@ -1,7 +1,7 @@
 """Checks of single parameters, which all refuse a value in the same words."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -12,6 +12,12 @@ Checked = TypeVar("Checked")
 
 def refuse(name: str, value: Any, wanted: str) -> ValueError:
     return ValueError(f"The {name!r} parameter must be {wanted}. Got {value!r} instead.")
+
+
+def first_few(values: Sequence[Any], most: int = 20) -> str:
+    """For a message: the first `most` values, and how many more there are."""
+    more = f" and {len(values) - most:,} more" if len(values) > most else ""
+    return ", ".join(map(repr, values[:most])) + more
 
 
 def check_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
@@ -26,9 +32,11 @@ def check_real(name: str, value: Any, wanted: str = "a positive number", above: 
     return float(value)
 
 
-def check_whole(name: str, value: Any, least: int = 1) -> int:
+def check_whole(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     if not (isinstance(value, Integral) and int(value) >= least):
         raise refuse(name, value, f"a whole number from {least}")
+    if int(value) > most:
+        raise refuse(name, value, f"at most {most}")
     return int(value)
 
 

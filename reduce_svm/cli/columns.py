@@ -11,6 +11,7 @@ from reduce_svm.estimators.parameters import check_jobs
 from reduce_svm.persistence.model_file import ModelFile, read_model_file
 from reduce_svm.persistence.scaling import steps_of
 from reduce_svm.readers import read
+from reduce_svm.readers.csv_files import feature_columns
 
 
 def require_labels(data: Dataset) -> None:
@@ -53,7 +54,7 @@ def open_model_and_data(arguments: Namespace, labelled: bool) -> tuple[Any, Data
 def _with_training_roles(
     saved: ModelFile, data: Dataset, paths: Sequence[str], given: dict[str, Any], labelled: bool
 ) -> dict[str, Any]:
-    """By name if both sides have names; else by number."""
+    """`given`, with the training columns' roles: by name if both have names, else by number."""
     noted, first = saved.columns, steps_of(saved.model)[0]
     names = getattr(first, "feature_names_in_", None)
     roles: dict[str, Any] = {}
@@ -71,8 +72,6 @@ def _with_training_roles(
 
 def _text_columns(steps: list[Any], data: Dataset) -> list[Any]:
     """The CSV columns that were text in training. In these files they may look like numbers."""
-    from reduce_svm.readers.csv_files import feature_columns
-
     present, names = feature_columns(data), getattr(steps[0], "feature_names_in_", None)
     encoded = present if names is None or data.feature_names is None else names
     codes = zip(encoded, getattr(steps[0], "codes_", ()), strict=False)

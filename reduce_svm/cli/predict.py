@@ -9,8 +9,8 @@ from reduce_svm.cli.columns import open_model_and_data
 from reduce_svm.cli.place import working
 from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.monitor.text import printable
-from reduce_svm.persistence.inputs import inputs_of
 from reduce_svm.persistence.predictions import write_predictions
+from reduce_svm.persistence.scaling import inputs_of
 from reduce_svm.persistence.tables import writer_for
 
 

@@ -17,7 +17,7 @@ from reduce_svm.readers.labels import GAPS
 from reduce_svm.urls import is_url
 
 ROLES = ("target", "weight", "columns", "drop", "ids")
-_HEAD_BYTES = 256 << 10
+_FIRST_BLOCK_BYTES = 256 << 10
 _MOST_CHANCE = 1e-6
 
 
@@ -86,7 +86,7 @@ def _names(bare: Dataset) -> Sequence[str]:
 
 
 def _positions(columns: Any, names: Sequence[str]) -> list[int]:
-    """Without any that is a file of its own."""
+    """The positions of `columns` among `names`, leaving out any that is a file of its own."""
     listed = (c for c in as_columns(columns) or () if isinstance(c, int) or c in names)
     return [c % len(names) if isinstance(c, int) else names.index(c) for c in listed]
 
@@ -104,7 +104,7 @@ def _first_values(
     """The first rows of each of these columns."""
     data = read_bare(paths, options | ({"as_text": columns} if text else {}), columns=columns)
     empty = Block(np.empty((0, len(columns))))
-    rows = next(iter(data.pieces[0].blocks(_HEAD_BYTES)), empty).X
+    rows = next(iter(data.pieces[0].blocks(_FIRST_BLOCK_BYTES)), empty).X
     return [list(map(_comparable, values)) for values in np.asarray(rows).T.tolist()]
 
 

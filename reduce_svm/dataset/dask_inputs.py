@@ -18,7 +18,7 @@ from reduce_svm.runtime.gpu import to_host
 
 
 def from_dask(X: Any, y: Any, weight: Any) -> Dataset:
-    """Computes only the lengths that pairing needs, where they are unknown."""
+    """Pair a Dask collection with its labels. Computes only unknown lengths that this needs."""
     y, weight = (
         a if a is None or is_dask_collection(a) else as_array(to_host(a)) for a in (y, weight)
     )

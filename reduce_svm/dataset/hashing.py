@@ -9,7 +9,7 @@ from reduce_svm.arrays import Array, Matrix, read_only, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.runtime.jit import inline, no_alloc
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which scrambles bits well
 
 
 @inline
@@ -22,9 +22,9 @@ def mix(z: np.uint64) -> np.uint64:
 
 @no_alloc
 def _draw(seed: int, rows: Array, out: Array) -> None:
-    start = mix(np.uint64(seed) + _GOLDEN)
+    start = mix(np.uint64(seed) + GOLDEN)
     for i in range(len(rows)):
-        out[i] = np.int64(mix(start + np.uint64(rows[i]) * _GOLDEN) >> np.uint64(11)) * 2.0**-53
+        out[i] = np.int64(mix(start + np.uint64(rows[i]) * GOLDEN) >> np.uint64(11)) * 2.0**-53
 
 
 def random_keys(seed: int, rows: Array) -> Array:
@@ -38,7 +38,7 @@ def random_keys(seed: int, rows: Array) -> Array:
 def _entry_hash(value: float, column: int) -> np.uint64:
     """Zero for a zero, so that dense and sparse rows hash alike."""
     bits = np.float64(value).view(np.uint64)
-    mixed = mix(mix(bits) + np.uint64(column) * _GOLDEN)
+    mixed = mix(mix(bits) + np.uint64(column) * GOLDEN)
     return mixed if value != 0 else np.uint64(0)
 
 
@@ -61,13 +61,13 @@ def _hash_sparse(values: Array, columns: Array, starts: Array, out: Array) -> No
 
 
 def row_hashes(X: Matrix, codes: Array) -> Array:
-    """64 bits that identify each row's values and class."""
+    """Shape (n,): 64 bits that identify each row of `X` (n, d) with its class in `codes` (n,)."""
     hashes = np.empty(X.shape[0], np.uint64)
     if sp.issparse(X):
         _hash_sparse(*map(read_only, (X.data, X.indices, X.indptr)), hashes)
     else:
         _hash_dense(read_only(X), hashes)
-    return hashes + codes.astype(np.uint64) * _GOLDEN
+    return hashes + codes.astype(np.uint64) * GOLDEN
 
 
 def block_hashes(block: Block, codes: Array | None = None) -> Array:
@@ -86,7 +86,7 @@ class Copies(NamedTuple):
 
 
 def distinct_hashes(hashes: Array) -> Copies | None:
-    """None if they all differ."""
+    """The copies among `hashes`, of shape (n,), or None if they all differ."""
     firsts, numbers = np.empty((2, len(hashes)), np.intp)
     table = np.full(2 << len(hashes).bit_length(), -1, np.int32 if len(hashes) < 2**31 else np.intp)
     count = _number(read_only(hashes), table, firsts, numbers)
@@ -105,7 +105,7 @@ def distinct_rows(X: Matrix, codes: Array) -> Copies | None:
 
 @no_alloc
 def _number(hashes: Array, table: Array, firsts: Array, numbers: Array) -> int:
-    """By linear probing in `table`, whose length is a power of two."""
+    """Fill in `Copies` by linear probing in `table`, whose length is a power of two."""
     count, mask = 0, len(table) - 1
     for i in range(len(hashes)):
         slot = np.int64(mix(hashes[i])) & mask

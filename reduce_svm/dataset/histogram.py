@@ -38,6 +38,7 @@ class Histogram:
 
     @classmethod
     def of(cls, keys: Array, amounts: Array, limit: int, lost_bits: int = 0) -> Self:
+        """Add up `amounts`, of shape (n,) or (n, c), by their int64 `keys`, of shape (n,)."""
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
         # Neighbours share a bin once their highest differing bit is lost.

@@ -74,7 +74,7 @@ def _weights(weight: Any, n_rows: int) -> Array:
 
 
 def hold(X: Any, y: Any, weight: Any) -> HeldPiece:
-    """`y` and `weight` may be None, and `weight` one number."""
+    """Pair `X` (n, d) with `y` and `weight` (n,). Both may be None, and `weight` one number."""
     X = X if on_gpu(X) else to_host(X)
     if sp.issparse(X):
         X = sp.csr_array(X)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
+from pandas.api.types import is_numeric_dtype
 
 from reduce_svm.arrays import Array, Matrix, is_table, read_only
 from reduce_svm.dataset.block import Block
@@ -18,7 +19,7 @@ def numeric(data: Dataset) -> Dataset:
 
 
 def with_columns(data: Dataset, names: tuple[str, ...]) -> Dataset:
-    """These named columns, in this order."""
+    """The data with only the columns `names`, in that order."""
     assert data.feature_names is not None
     if data.feature_names == names:
         return data
@@ -28,7 +29,7 @@ def with_columns(data: Dataset, names: tuple[str, ...]) -> Dataset:
             f"The data lacks columns that the model was trained on: {missing[:10]}. Columns "
             "that are dropped, or read as ids, labels or weights, do not count."
         )
-    picked = data.map(partial(_pick_columns, np.array([position[name] for name in names])))
+    picked = data.map(partial(pick_columns, np.array([position[name] for name in names])))
     return replace(picked, n_features=len(names), feature_names=names)
 
 
@@ -38,11 +39,12 @@ def rebased(data: Dataset, base: int, width: int | None) -> Dataset:
 
 
 def locate(block: Block, position: int) -> str:
+    """For a message: the source row and the file of the block's row at `position`."""
     row = f"row {block.rows[position]:,}" if len(block.rows) else "a row"
     return f"{row} of the data, in {block.origin}" if block.origin else row
 
 
-def _pick_columns(columns: Array, block: Block) -> Block:
+def pick_columns(columns: Array, block: Block) -> Block:
     X = block.X.iloc if is_table(block.X) else block.X
     return replace(block, X=X[:, columns])
 
@@ -74,8 +76,6 @@ def _to_floats(names: tuple[str, ...] | None, block: Block) -> Block:
 
 
 def _table_to_floats(block: Block) -> Array:
-    from pandas.api.types import is_numeric_dtype
-
     table = block.X
     for name, dtype in table.dtypes.items():
         if dtype.kind == "c":

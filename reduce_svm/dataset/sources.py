@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 from dask.task_spec import DataNode, Task
-from fsspec.core import split_protocol, url_to_fs
+from fsspec.core import OpenFile, split_protocol, url_to_fs
 from fsspec.utils import glob_translate
 
 from reduce_svm.archive import FilePath
@@ -76,7 +76,7 @@ def _identity(file: Any) -> tuple[int, int] | None:
 
 
 def named_sources(entries: Iterable[str]) -> tuple[InputPath, ...]:
-    """Of the paths, patterns and URLs that are local. Of an array in Zarr, the whole store."""
+    """The local ones among paths, patterns and URLs. An array in Zarr gives its whole store."""
     found = []
     for entry in entries:
         last = entry.rpartition("::")[2] if "://" in entry or "cache::" in entry else entry
@@ -132,7 +132,7 @@ def graph_sources(graph: Mapping[Any, Any]) -> tuple[InputPath, ...]:
             found.update(mapped_sources(value))
         elif isinstance(value, os.PathLike):
             names.add(os.fspath(value))
-        elif is_a(value, "fsspec.core.OpenFile"):
+        elif isinstance(value, OpenFile):
             names.add(value.path)
         elif is_a(value, "dask.dataframe.dask_expr.io.parquet.FragmentWrapper"):
             names.add(value.fragment.path)

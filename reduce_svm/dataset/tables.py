@@ -2,22 +2,23 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import scipy.sparse as sp
 from dask import is_dask_collection
 
-from reduce_svm.arrays import is_a, is_table
+from reduce_svm.arrays import is_table
 from reduce_svm.dataset.dataset import Dataset
 
 _MOST_COPIED_CELLS = 1 << 18
 
 
 def as_pandas(X: Any) -> Any:
-    """Such a table or series as pandas', and anything else as it is. Numbers are not copied."""
+    """Another library's table or series as pandas', without copying numbers. Else `X` itself."""
     if (table := _wrapped(X)) is None:
         return X
-    import pandas as pd
-
     if not hasattr(table, "columns"):
         return _converted(table.to_frame()).iloc[:, 0]
     if index := [name for name in table.columns if name.startswith("__index_level_")]:
@@ -31,7 +32,7 @@ def as_pandas(X: Any) -> Any:
 
 def as_array(values: Any) -> Any:
     """Labels or weights as an array, with None or NaN for their gaps."""
-    if _is_lazy_table(values):
+    if not _is_own(values) and isinstance(nw.from_native(values, pass_through=True), nw.LazyFrame):
         raise TypeError(
             "Labels and weights cannot be a lazy table, whose rows need not come in the order of "
             "X's. Collect the table once, and take both from it."
@@ -40,11 +41,11 @@ def as_array(values: Any) -> Any:
 
 
 def is_any_table(X: Any) -> bool:
-    """Of whatever library, and lazy or not. Reads nothing."""
+    """Whether `X` is a table of any library, lazy or not. Reads nothing."""
     if _is_own(X):
         return is_table(X)
-    found = _narwhals().from_native(X, pass_through=True)
-    return hasattr(found, "columns") or is_a(X, "pyarrow.RecordBatchReader")
+    found: Any = nw.from_native(X, pass_through=True)
+    return hasattr(found, "columns") or isinstance(X, pa.RecordBatchReader)
 
 
 def collected(X: Any) -> Any:
@@ -60,12 +61,12 @@ def table_like(X: Any, rows: Any, names: Any) -> Any:
     if (table := _wrapped(X)) is None:
         return rows
     columns = dict(zip(names, rows.T, strict=True))
-    return _narwhals().from_dict(columns, backend=table.implementation).to_native()
+    return nw.from_dict(columns, backend=table.implementation).to_native()
 
 
 def series_like(y: Any, labels: Any) -> Any:
-    """Some of the labels in `y`, with its name and type if it is a series."""
-    if is_a(y, "pandas.Series"):
+    """`labels`, of shape (n,), as a series like `y` if that is one. All must occur in `y`."""
+    if isinstance(y, pd.Series):
         return type(y)(labels, name=y.name, dtype=y.dtype)
     if (series := _wrapped(y)) is None or hasattr(series, "columns"):
         return labels
@@ -73,32 +74,17 @@ def series_like(y: Any, labels: Any) -> Any:
     return series[first[np.searchsorted(known, labels)]].to_native()
 
 
-def _narwhals() -> Any:
-    import narwhals.stable.v2 as nw
-
-    return nw
-
-
 def _is_own(X: Any) -> bool:
     """Whether the package reads it without Narwhals."""
-    plain = X is None or isinstance(X, np.ndarray | list | tuple | Dataset) or sp.issparse(X)
-    return plain or is_table(X) or is_a(X, "pandas.Series") or is_dask_collection(X)
-
-
-def _is_lazy_table(X: Any) -> bool:
-    if _is_own(X):
-        return False
-    return isinstance(_narwhals().from_native(X, pass_through=True), _narwhals().LazyFrame)
+    plain = isinstance(X, np.ndarray | list | tuple | Dataset | pd.DataFrame | pd.Series | None)
+    return plain or sp.issparse(X) or is_dask_collection(X)
 
 
 def _wrapped(X: Any) -> Any:
     """Narwhals' table or series in memory, or None."""
     if _is_own(X):
         return None
-    nw = _narwhals()
-    if is_a(X, "pyarrow.Array"):
-        import pyarrow as pa
-
+    if isinstance(X, pa.Array):
         X = pa.chunked_array([X])
     found = nw.from_native(X, pass_through=True, allow_series=True)
     if isinstance(found, nw.LazyFrame):
@@ -109,9 +95,6 @@ def _wrapped(X: Any) -> Any:
 
 
 def _converted(table: Any) -> Any:
-    import pandas as pd
-    import pyarrow as pa
-
     def kept_in_arrow(kind: Any) -> Any:
         return None if pa.types.is_dictionary(kind) else pd.ArrowDtype(kind)
 

@@ -31,12 +31,12 @@ def with_targets(data: Dataset) -> Dataset:
 
 def without_labels(data: Dataset) -> Dataset:
     """All rows in class 0, whether or not they had a label."""
-    return replace(data.map(_one_class), labelled=True, n_unlabelled=0)
+    return replace(data.map(as_one_class), labelled=True, n_unlabelled=0)
 
 
-def _one_class(block: Block) -> Block:
+def as_one_class(block: Block) -> Block:
     return replace(block, y=np.zeros(len(block), np.intp))
 
 
 def _move_targets(block: Block) -> Block:
-    return replace(_one_class(block), target=real_targets(block))
+    return replace(as_one_class(block), target=real_targets(block))

@@ -167,13 +167,12 @@ def encode_block(codes: list[Code], names: tuple[str, ...] | None, block: Block)
 
 
 def _write_numbers(codes: list[NumberCode], values: Array, places: Array, out: Array) -> None:
-    """All columns at once, since a short block of many would spend its time on calls."""
+    """Encode all of `values` (n, d) at once, which spares wide blocks a call for each column."""
     fields = [(code.centre, code.factor, code.fill, code.marks_gaps) for code in codes]
     centre, factor, fill, marks_gaps = np.array(fields).T
     gaps, marked = np.isnan(values), np.flatnonzero(marks_gaps)
-    out[:, places if len(marked) else slice(None)] = (
-        np.where(gaps, fill, values) - centre
-    ) * factor
+    columns = places if len(marked) else slice(None)
+    out[:, columns] = (np.where(gaps, fill, values) - centre) * factor
     out[:, places[marked] + 1] = gaps[:, marked]
 
 

@@ -45,7 +45,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Profiles:
-    """Of all d columns.
+    """The profiles of all d columns, side by side.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class Profiles:
 
     @classmethod
     def of(cls, engine: Engine, data: Dataset, word_bytes: float) -> "Profiles":
-        """In one pass, which puts off the columns whose words outgrow `word_bytes`."""
+        """Profile the data in one pass. Columns whose words outgrow `word_bytes` are put off."""
         summarise = partial(_of_block, data.feature_names, word_bytes)
         return fold(engine, data, "encode", summarise, partial(_merge, word_bytes))
 

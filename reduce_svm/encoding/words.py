@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from reduce_svm.arrays import Array, is_table
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.numeric import pick_columns
 from reduce_svm.dataset.packing import packed
 from reduce_svm.encoding.cells import Cells, columns_of
 from reduce_svm.execution.engine import Engine
@@ -19,15 +20,12 @@ from reduce_svm.execution.passes import stream
 # Counting stops beyond this, since approximate counts would depend on the blocks.
 MOST_WORDS = 100_000
 NO_WORDS = pa.schema({"word": pa.large_string(), "rows": pa.int64()}).empty_table()
-HELD_COPIES, MERGED_COPIES = (
-    1.5,
-    8,
-)  # of a column's counts: as they wait, and while they are added up
+HELD_COPIES, MERGED_COPIES = 1.5, 8  # of a column's counts: waiting, and being added up
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """Both are by the column's position.
+    """The words of a table's columns of text. Both dicts are keyed by the column's position.
 
     Attributes
     ----------
@@ -74,7 +72,7 @@ def counted_words(cells: Cells) -> Any:
 def count_in_turns(
     engine: Engine, data: Dataset, sizes: Mapping[int, float], room: float
 ) -> Iterator[tuple[int, Any]]:
-    """The words of the columns of these `most_bytes`. A pass takes as many as fit in `room`."""
+    """Count the words of the columns that `sizes` has bytes for, as many a pass as fit `room`."""
     for columns in packed(sizes, room / HELD_COPIES):
         waiting: dict[int, list[Any]] = {j: [NO_WORDS] for j in columns}
         held = dict.fromkeys(columns, 0.0)
@@ -96,9 +94,7 @@ def count_in_turns(
 
 
 def _count_columns(columns: list[int], block: Block) -> dict[int, Any]:
-    X = block.X.iloc if is_table(block.X) else block.X
-    chosen = replace(block, X=X[:, columns])
-    pairs = zip(columns, columns_of(chosen, None), strict=True)
+    pairs = zip(columns, columns_of(pick_columns(np.array(columns), block), None), strict=True)
     return {j: counted_words(cells) for j, cells in pairs if cells.kind == "text"}
 
 

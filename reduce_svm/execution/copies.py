@@ -5,7 +5,7 @@ import tempfile
 import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -33,7 +33,7 @@ class CopiedPiece:
     wanted: range | None = None
 
     def cut(self, block_rows: Sequence[int]) -> Iterator[tuple[Self, int]]:
-        """Short pieces and their lengths."""
+        """Short pieces of the copy, each with its length, given the rows of each block."""
         for start in range(0, len(block_rows), _BLOCKS_A_PIECE):
             rows = block_rows[start : start + _BLOCKS_A_PIECE]
             yield replace(self, wanted=range(start, start + len(rows))), sum(rows)
@@ -49,7 +49,7 @@ class CopiedPiece:
             yield block
 
     def _load(self, position: int) -> Block | None:
-        """None if this machine has no folder for the copy."""
+        """The copy's block at `position`, or None if this machine has no folder for the copy."""
         path = self._path(position)
         with suppress(FileNotFoundError):
             while not path.exists():
@@ -86,14 +86,10 @@ class CopiedPiece:
 
 def _write(path: Path, block: Block) -> None:
     partial = path.with_suffix(f".{uuid.uuid4().hex}")
-    try:
+    with naming_scratch(path), suppress(FileNotFoundError):  # the folder may go meanwhile
         with partial.open("wb") as file:
             pickle.dump(block, file, protocol=5)
         partial.replace(path)
-    except FileNotFoundError:  # the folder went meanwhile
-        pass
-    except OSError as error:
-        raise scratch_error(error, path) from error
 
 
 def scratch_file() -> IO[bytes]:
@@ -102,6 +98,12 @@ def scratch_file() -> IO[bytes]:
     return tempfile.TemporaryFile(dir=temporary_root())
 
 
-def scratch_error(error: OSError, path: Path) -> OSError:
-    hint = "Dask's temporary-directory setting chooses the place of this binary copy"
-    return OSError(error.errno, f"{error.strerror}. {hint}", str(path))
+@contextmanager
+def naming_scratch(path: Path | None = None) -> Iterator[None]:
+    """Add to an error in writing a temporary file where that is, and how to move it."""
+    try:
+        yield
+    except OSError as error:
+        hint = "Dask's temporary-directory setting chooses the place of this binary copy"
+        place = str(path or temporary_root())
+        raise OSError(error.errno, f"{error.strerror}. {hint}", place) from error

@@ -16,8 +16,6 @@ from reduce_svm.execution.passes import map_pieces
 
 
 class _BlockSize(NamedTuple):
-    """Of one block."""
-
     rows: int
     width: int
     unlabelled: int

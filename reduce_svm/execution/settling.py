@@ -47,7 +47,7 @@ def copied(data: Dataset) -> Dataset:
 
 
 def remove_copies() -> None:
-    """Without waiting for their datasets, which a traceback may hold until it is too late."""
+    """Remove all binary copies now, since a traceback may keep their datasets alive too long."""
     while _removals:
         _removals.pop()()
 

@@ -15,7 +15,7 @@ from reduce_svm.execution.passes import map_pieces, stream
 def stacked(
     engine: Engine, data: Dataset, name: str, function: Callable[[Block], Array], empty: Array
 ) -> Array:
-    """For rows in this process's memory. `empty` is the result for no rows."""
+    """All blocks' results, of shape (n, ...), for local rows. `empty` has the shape (0, ...)."""
     if empty.ndim == 1:
         return np.concatenate(list(stream(engine, data, name, function)))
     # Wide results may dwarf the rows, so each goes straight to its place.

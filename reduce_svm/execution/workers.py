@@ -19,7 +19,7 @@ _equipped: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
 
 
 def require_package(client: Any, workers: Iterable[str] = ()) -> None:
-    """Of the scheduler, and of these workers. Each is asked once."""
+    """Raise unless the scheduler and these workers can import the package. Each is asked once."""
     if client not in _equipped:
         try:
             client.run_on_scheduler(*_IMPORT)

@@ -6,7 +6,6 @@ repeated or has a weight.
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,6 +15,7 @@ from reduce_svm.arrays import Array, Matrix, stack_rows, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys, row_hashes
+from reduce_svm.dataset.targets import without_labels
 from reduce_svm.execution.passes import fold
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
@@ -51,7 +51,7 @@ class KernelValues(FeatureMap):
         return Chunk.of_rows(tile(self._points, rows)[:, : self.size], np.arange(len(examples)))
 
     def decisions(self, weights: Array, X: Matrix) -> Array:
-        """As `LinearModel.decisions`, in one kernel sum."""
+        """Shape (problems, n), from `weights` (problems, centres + 1), in one kernel sum."""
         expansion = Expansion(self.kernel, self.centres, weights[:, :-1].T, precise=True)
         return expansion(X) + weights[:, -1:]
 
@@ -59,7 +59,7 @@ class KernelValues(FeatureMap):
 def drawn_centres(
     job: Job, data: Dataset, choice: KernelChoice, count: int, seed: int
 ) -> KernelValues:
-    """Against up to `count` rows of positive weight."""
+    """The map to kernel values against up to `count` random rows of positive weight."""
     with job.stage("centres", data.n_rows or 0) as counts:
         job.count_pass()
         each, merge = partial(_of_block, seed, count), partial(_merge, seed, count)
@@ -68,7 +68,7 @@ def drawn_centres(
     if not centres.shape[0]:
         raise ValueError("Every sample weight is zero, so there is nothing to learn.")
     if isinstance(choice.gamma, str):
-        found = job.survey(data.map(_as_one_class), SamplePlan(seed, 0.0, 1, math.inf))
+        found = job.survey(without_labels(data), SamplePlan(seed, 0.0, 1, math.inf))
         kernel = choice.resolved(found)
     else:
         kernel = Kernel(choice.kernel, choice.gamma, choice.degree, choice.coef0)
@@ -84,8 +84,3 @@ def _merge(seed: int, count: int, parts: Sequence[Matrix]) -> Matrix:
     X = stack_rows(parts) if len(parts) > 1 else parts[0]
     lots = random_keys(seed, row_hashes(X, np.zeros(X.shape[0])).view(np.int64))
     return take_rows(X, np.unique(lots, return_index=True)[1][:count])
-
-
-def _as_one_class(block: Block) -> Block:
-    """A survey draws its rows for each class."""
-    return replace(block, y=np.zeros(len(block), np.int8))

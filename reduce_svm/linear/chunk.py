@@ -9,11 +9,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, read_only
+from reduce_svm.dataset.hashing import GOLDEN
 from reduce_svm.runtime.jit import inline, no_alloc, summing
 from reduce_svm.runtime.simd import accumulate, lanes, load
 
 _NO_COLUMNS = np.empty(0, np.uint64)
-_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Chunk(NamedTuple):
@@ -53,7 +53,7 @@ class Chunk(NamedTuple):
         return type(self)(self.values[kept], places, np.searchsorted(kept, self.starts))
 
     def table(self, columns: Array) -> Array:
-        """These columns, with a row for each example."""
+        """The values in the `columns` (m,), as an array of shape (examples, m)."""
         count = len(self.starts) - 1
         if self.is_dense:
             return self.values.reshape(count, -1).take(columns, axis=1)
@@ -62,7 +62,7 @@ class Chunk(NamedTuple):
         return table[:, :-1]
 
     def with_table(self, columns: Array, table: Array) -> Self:
-        """With these columns replaced. Writes to this chunk."""
+        """With the `columns` (m,) replaced by `table` (examples, m). Writes to this chunk."""
         if self.is_dense:
             self.values.reshape(len(table), -1)[:, columns] = table
             return self
@@ -85,7 +85,7 @@ class Chunk(NamedTuple):
         return np.tile(np.arange(self.starts[1], dtype=np.uint64), len(self.starts) - 1)
 
     def norm_table(self) -> Array:
-        """What `squared_norm` needs."""
+        """The scratch hash table that `squared_norm` needs for this chunk."""
         longest = int(np.diff(self.starts).max()) if len(self.columns) else 0
         return np.empty(8 * longest + 1, np.uint32)
 
@@ -142,13 +142,13 @@ def add(chunk: Chunk, constant: float, i: int, amount: float, w: Array) -> None:
 
 @summing
 def squared_norm(chunk: Chunk, i: int, table: Array) -> float:
-    """Of example i, without the constant. Moves each repeat's value to its column's first entry."""
+    """Example i's squared norm, without the constant. Adds up repeated columns, in place."""
     values = chunk.values[chunk.starts[i] : chunk.starts[i + 1]]
     if len(chunk.columns):
         columns, size = chunk.columns[chunk.starts[i] :], np.uint64(8 * len(values))
         table[:size] = 0
         for k in range(len(values)):
-            slot = ((columns[k] * _SCRAMBLE) >> np.uint64(32)) * size >> np.uint64(32)
+            slot = ((columns[k] * GOLDEN) >> np.uint64(32)) * size >> np.uint64(32)
             while table[slot] and columns[table[slot] - 1] != columns[k]:
                 slot = (slot + np.uint64(1)) % size
             if table[slot]:

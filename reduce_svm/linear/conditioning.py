@@ -24,7 +24,7 @@ _MOST_REFLECTIONS = 32
 
 
 def feature_scales(problem: LinearProblem, sample: Block) -> Array | None:
-    """`LinearProblem.scales`."""
+    """Shape (size,): how many times too large each feature is. None if no feature is."""
     examples = problem.spread(sample)
     harmless = problem.mean_cost(sample, examples) ** -0.5
     chunks = partial(problem.features.chunks, sample.X, examples)
@@ -54,7 +54,7 @@ class Reflected(FeatureMap):
         return chunk.with_table(self.columns, self._reflect(chunk.table(self.columns), "T"))
 
     def restore(self, weights: Array) -> None:
-        """Turn weights on these features into weights on the inner map's."""
+        """Turn `weights` (problems, size + 1) into those of the inner map, in place."""
         weights[:, self.columns] = self._reflect(weights[:, self.columns], "N")
 
     @serial_blas()

@@ -32,7 +32,7 @@ _MOST_CANCELLINGS = 50  # passes over the examples near the margin
 
 
 class Duals(NamedTuple):
-    """For each problem: w, v, and the shares of some examples."""
+    """w and v, of shape (problems, size), and the shares, of shape (problems, examples)."""
 
     weights: Array
     sums: Array

@@ -88,15 +88,11 @@ class Room:
         self.copies = _HELD_COPIES * job.memory.copies
         self.extra = shares * sent + _EXAMPLE_BYTES * running
         sample = classes.sample  # holds rare classes out of proportion
-        row_bytes = np.average(
-            _row_bytes(sample), weights=stands_for(classes.sample, classes.counts)
-        )
+        row_bytes = np.average(_row_bytes(sample), weights=stands_for(sample, classes.counts))
         self._row = self.copies * row_bytes + self.extra
         self._states = (shares + 3) * (sent + job.engine.n_processes - 1)
         self._n_rows, self.n_source = int(classes.counts.sum()), sum(classes.data.lengths or ())
-        self._what = (
-            f"The dual method on {self._n_rows:,} rows and {problem.features.size:,} features"
-        )
+        self._what = f"The dual method on {self._n_rows:,} rows and {problem.size - 1:,} features"
 
     @property
     def holds_all(self) -> bool:
@@ -115,13 +111,13 @@ class Room:
 
 
 def maximise(job: Job, problem: LinearProblem, classes: Classes) -> tuple[Array, list[Bounds]]:
-    """Each problem's weights."""
+    """Solve the dual. Returns the weights, of shape (problems, size), and their bounds."""
     Room(job, problem, classes).require()  # before a vector of scales is made
     problem = replace(problem, scales=feature_scales(problem, classes.sample))
     room, n_rows = Room(job, problem, classes), int(classes.counts.sum())
     if not room.holds_all:
         return _in_rounds(job, problem, classes.data, room)
-    block = job.gather(classes.data, 0, "The dual method", "")
+    block = job.all_rows(classes.data)
     with job.stage("dual", n_rows) as counts:
         weights, bounds = job.engine.call("dual", _solve_whole, problem, block)
         counts.n_support = max(b.n_support for b in bounds)
@@ -184,7 +180,7 @@ def _examples(problem: LinearProblem, block: Block) -> Array:
 def _check(
     problem: LinearProblem, weights: Array, shares: Array, copies: float, extra: float, block: Block
 ) -> _Check:
-    """In a pool, a row takes `copies` times its bytes, and `extra` more."""
+    """Measure and grade a block. In a pool, a row takes `copies` times its bytes, plus `extra`."""
     violations = problem.features.dots(block.X, problem.constant, weights)
     own, totals = shares.take(_examples(problem, block), axis=1), np.empty((len(weights), 3))
     for p in range(len(weights)):

@@ -45,7 +45,7 @@ class OuterProducts:
         self._buffer = aligned_empty(_BUFFERED_ROWS * side, np.float64).reshape(-1, side)
 
     def add(self, chunk: Chunk, constant: float, weights: Array) -> None:
-        """The weights are not negative. An example of weight zero costs nothing."""
+        """Add the chunk's examples, with `weights` (examples,) from 0. Zeros cost no time."""
         sparse = _SPARSE_PAYS * len(chunk.values) < self._size * len(weights)
         if sparse and not chunk.is_dense:
             _add_sparse(chunk, constant, weights, self._size, self._sums)
@@ -54,7 +54,7 @@ class OuterProducts:
 
     @property
     def upper(self) -> Array:
-        """Entries below the diagonal mean nothing."""
+        """The sum's upper triangle, of shape (size, size). Entries below it mean nothing."""
         return self._sums[: self._size, : self._size].T
 
 

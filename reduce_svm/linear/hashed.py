@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.checks import check_whole, refuse
+from reduce_svm.checks import check_whole
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import mix
 from reduce_svm.linear.chunk import Chunk
@@ -43,11 +43,9 @@ class Hashed(FeatureMap):
         return inner_features(self.features).prepared(data, width)
 
     def _bind(self) -> int:
-        if check_whole("bits", self.bits, 1) > _MOST_BITS:
-            raise refuse("bits", self.bits, f"at most {_MOST_BITS}")
         self._seed = np.uint64(check_whole("seed", self.seed, 0) % 2**64)
         self._inner = inner_features(self.features).bound(self.width)
-        return 1 << int(self.bits)
+        return 1 << check_whole("bits", self.bits, most=_MOST_BITS)
 
     def entries(self, lengths: Any) -> Any:
         return self._inner.entries(lengths)

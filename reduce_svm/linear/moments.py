@@ -66,7 +66,7 @@ class ProximalSums:
         return type(self)(self.labels[kept], self.sums[kept], grams, self.by_class)
 
     def without(self, rows: Self) -> Self:
-        """A class that loses all its rows goes, unless that would leave fewer than two."""
+        """Subtract `rows`. A class that loses all its own goes, if two classes remain."""
         rest = self.merge([self, rows.times(-1.0)])
         rounding, left = _ROUNDING * self.merge([self, rows]).sums[:, -1], rest.sums[:, -1]
         if (left < -rounding).any():
@@ -106,7 +106,7 @@ class ProximalSums:
 
 
 def summed(job: Job, data: Dataset, features: FeatureMap, by_class: bool) -> ProximalSums:
-    """In one pass. Classes without weight are left out."""
+    """Sum the rows in one pass. Classes without weight are left out."""
     require_room(job.memory, features.size, 1)
     each, merge = (partial(step, job.memory, features) for step in (_sum_block, _merge))
     with job.stage("sums", data.n_rows or 0):

@@ -21,7 +21,7 @@ from reduce_svm.linear.problem import Bounds, HingeLoss, LinearProblem, progress
 from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.threads import thread_map
-from reduce_svm.sampling.classes import Classes, stands_for
+from reduce_svm.sampling.classes import Classes, standing_for_all
 
 _STEPS = np.append(0, 2 ** np.linspace(-16, 0, 47))  # at which a pass measures a step's slope
 _FIRST_WIDTH, _NARROWEST = 2.0, 1e-11
@@ -101,7 +101,7 @@ class _Descent:
 
 
 def minimise(job: Job, problem: LinearProblem, classes: Classes) -> tuple[Array, list[Bounds]]:
-    """Each problem's weights. As many problems as fit in memory share each pass."""
+    """The weights (problems, size) and their bounds. Problems share passes, as memory allows."""
     each, n_rows = pass_bytes(problem.size, job.engine.slots), int(classes.counts.sum())
     what = f"Newton's method on {problem.features.size:,} features"
     job.memory.require_solver(each, what, "use dual=True")
@@ -111,13 +111,14 @@ def minimise(job: Job, problem: LinearProblem, classes: Classes) -> tuple[Array,
         job.count_pass()
         return fold(job.engine, classes.data, "newton", partial(_measure, problem, trials), _merge)
 
+    sample = standing_for_all(classes.sample, classes.counts)
     solved: list[_Descent] = []
     for first in range(0, count, together):
         zero, width = np.zeros(problem.size), problem.loss.ridge or _FIRST_WIDTH
         starts = [_Trial(p, zero, zero, width) for p in range(count)[first : first + together]]
-        if 2 * len(classes.sample) < n_rows:
-            with job.stage("sample", len(classes.sample)):
-                starts = job.engine.call("sample", _rehearse, problem, _inflated(classes), starts)
+        if 2 * len(sample) < n_rows:
+            with job.stage("sample", len(sample)):
+                starts = job.engine.call("sample", _rehearse, problem, sample, starts)
         with job.stage("newton", n_rows) as counts:
             solved += _descend(problem, starts, one_pass)
             counts.n_support = max(descent.bounds.n_support for descent in solved)
@@ -135,13 +136,6 @@ def _descend(
         emit(progress([descent.bounds for descent in descents], problem.tol))
         pending = [d for d in pending if not d.bounds.is_final(problem)]
     return descents
-
-
-def _inflated(classes: Classes) -> Block:
-    """The sample, weighted to stand for all rows."""
-    return replace(
-        classes.sample, weight=classes.sample.weight * stands_for(classes.sample, classes.counts)
-    )
 
 
 def _rehearse(problem: LinearProblem, sample: Block, starts: list[_Trial]) -> list[_Trial]:

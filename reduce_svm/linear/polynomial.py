@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.checks import check_real
+from reduce_svm.checks import check_not_negative, check_real
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.runtime.jit import no_alloc
@@ -28,7 +28,7 @@ class Degree2(FeatureMap):
 
     def _bind(self) -> int:
         self._scale = math.sqrt(check_real("gamma", self.gamma))
-        self._shift = math.sqrt(check_real("coef0", self.coef0, "a number from 0", -math.ulp(0)))
+        self._shift = math.sqrt(check_not_negative("coef0", self.coef0))
         return self.entries(self.width)
 
     def entries(self, lengths: Any) -> Any:

@@ -56,7 +56,7 @@ class LinearProblem:
 
     @property
     def size(self) -> int:
-        """Of a weight vector."""
+        """The length of a weight vector, with the constant feature's entry."""
         return self.features.size + 1
 
     def spread(self, sample: Block) -> Array:
@@ -75,7 +75,7 @@ class LinearProblem:
 
 
 def cost_table(C: float, class_weight: Array) -> Array:
-    """For rows whose weights include their class's, which LIBLINEAR leaves out of "the rest"."""
+    """`costs` (problems, k). As in LIBLINEAR, rows of "the rest" lose their class's weight."""
     if len(class_weight) == 2:
         return np.array([[-C, C]])
     return C * np.where(np.eye(len(class_weight)), 1, -1 / class_weight)
@@ -94,7 +94,7 @@ class Bounds:
 
     @property
     def gap(self) -> float:
-        """As a share of the objective."""
+        """The duality gap, as a share of the objective."""
         return max(0.0, 1 - self.lower / self.objective) if self.objective else 0.0
 
     def record(self, objective: float, lower: float, n_support: SupportsInt) -> None:

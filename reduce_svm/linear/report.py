@@ -36,7 +36,7 @@ class LinearReport(Report):
         tol: float = 0.0,
         bounds: list[Bounds] | None = None,
     ) -> Self:
-        """Without `bounds`, of a direct solution."""
+        """The report of a finished job. A direct solution has no `bounds`."""
         gap = max(b.gap for b in bounds) if bounds else None
         return cls(
             finish=method,

@@ -12,26 +12,22 @@ import numpy as np
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import check_choice, check_whole, refuse
 from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.hashing import GOLDEN
 from reduce_svm.linear.chunk import Chunk, squared_norm
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.linear.letters import ANY_LENGTH, lettered, string_dataset
 from reduce_svm.runtime.jit import no_alloc
 
 _MOST_ORDERS = 100
-_ODD_BASE = 0x9E3779B97F4A7C15
 
 
 class _KMers(FeatureMap):
-    _by_position = False
+    _by_position, reads_strings = False, True
 
     def __init__(self, order: int = 3, alphabet: str = "ACGT", normalize: bool = True) -> None:
         self.order = order
         self.alphabet = alphabet
         self.normalize = normalize
-
-    @property
-    def reads_strings(self) -> bool:
-        return True
 
     def dataset(self, X: Any, y: Any, weight: Any) -> Dataset:
         return string_dataset(X, y, weight)
@@ -52,18 +48,17 @@ class _KMers(FeatureMap):
 
     def _bind(self) -> int:
         check_choice("normalize", self.normalize, (False, True))
-        order, base = check_whole("order", self.order, 1), len(self._checked_alphabet())
-        if order > _MOST_ORDERS:
-            raise refuse("order", order, f"at most {_MOST_ORDERS}")
+        order = check_whole("order", self.order, most=_MOST_ORDERS)
         weights, positions = self._order_weights(order), self.width if self._by_position else 1
         self._orders = np.flatnonzero(weights)
 
         def ends(base: int) -> list[int]:
             return list(accumulate(positions * base**k * bool(w) for k, w in enumerate(weights, 1)))
 
+        base = len(self._checked_alphabet())
         size = ends(base)[-1]
         # So many features can only be hashed. Their numbers wrap, and an odd base loses no letter.
-        self._base = base if size < 2**64 else _ODD_BASE
+        self._base = base if size < 2**64 else int(GOLDEN)
         self._offsets = np.array([0, *(end % 2**64 for end in ends(self._base))], np.uint64)
         if self.normalize and self._by_position:  # then all strings have the same norm
             weights /= weights @ np.maximum(self.width - np.arange(order), 0)

@@ -145,7 +145,7 @@ class VirtualImages(_Virtual):
         return len(sources)
 
     def _sources(self, pixels: Array) -> Array:
-        """Where each pixel of each variant comes from."""
+        """Shape (variants, pixels, 2): where each of the `pixels` (pixels, 2) comes from."""
         centre, sources = self._limits / 2, [pixels]
         if check_whole("shift", self.shift, 0) > max(self.shape):
             raise refuse("shift", self.shift, "within the image")
@@ -158,10 +158,8 @@ class VirtualImages(_Virtual):
         return np.array(sources + [centre + (pixels - centre) / factor for factor in factors])
 
     def _vary(self, X: Matrix, variants: Array) -> Matrix:
-        out = np.empty(X.shape)
-        _resample(
-            np.array(to_dense(X), float, order="C"), variants, self._places, self._shares, out
-        )
+        images, out = np.array(to_dense(X), float, order="C"), np.empty(X.shape)
+        _resample(images, variants, self._places, self._shares, out)
         return out
 
 

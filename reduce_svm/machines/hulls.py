@@ -45,7 +45,7 @@ class NearestPoints:
 def nearest_points(
     kernel: Kernel, rows: Block, nu: float, tol: float, cache_bytes: float
 ) -> NearestPoints:
-    """Of rows sorted by class and by row number, by way of samples that grow fourfold."""
+    """Solve two classes' rows, sorted by class and number, via samples that grow fourfold."""
     keys, counts = random_keys(0, rows.rows), np.bincount(rows.y)
     first_C = 1 / max(Gram.of(kernel, rows.X).ceiling * rows.weight.mean(), 1e-200)
     limits = (_LARGEST_C * first_C, cache_bytes)

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import first_few
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.histogram import Histogram, ordered_keys
@@ -65,12 +66,13 @@ def _class_scores(svc: Any, engine: Engine, blocks: Dataset) -> dict[str, Any]:
     found = fold(engine, blocks, "evaluate", tally, _merge)
     if not found.weights.total():
         raise ValueError("No row has both a label and a weight above zero.")
-    scores = _scores(found, svc.classes_.tolist())
+    scores = _scores(found, classes := svc.classes_.tolist())
     if unseen := scores["unseen_labels"]:
+        some = partial(first_few, most=_LABELS_SHOWN)
         warnings.warn(
             f"{sum(map(found.rows.__getitem__, unseen)):,} of {scores['rows']:,} rows count as "
-            f"errors, since the model never saw their labels: {_some(unseen)}. It knows "
-            f"{_some(scores['classes'])}. {misspelling(unseen, scores['classes'])}".rstrip(),
+            f"errors, since the model never saw their labels: {some(unseen)}. It knows "
+            f"{some(classes)}. {misspelling(unseen, classes)}".rstrip(),
             stacklevel=3,
         )
     return scores
@@ -125,6 +127,7 @@ def _tally(
 
 
 def _rankings(decisions: Array, codes: Array, weight: Array) -> list[Histogram]:
+    """A histogram for each column of `decisions` (n, m). `codes` and `weight` are (n,)."""
     count = decisions.shape[1]
     rankings = []
     # With two classes, the one decision value is the second's.
@@ -152,8 +155,3 @@ def _merge(parts: Sequence[_Confusion]) -> _Confusion:
         sum((part.weights for part in parts), Counter[Any]()),
         list(map(Histogram.merge, by_class)),
     )
-
-
-def _some(labels: list[Any]) -> str:
-    more = f" and {len(labels) - _LABELS_SHOWN:,} more" if len(labels) > _LABELS_SHOWN else ""
-    return ", ".join(map(repr, labels[:_LABELS_SHOWN])) + more

@@ -13,8 +13,7 @@ from reduce_svm.dataset.sources import refuse_overwriting
 from reduce_svm.estimators.probabilities import refuse_calibrated
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.estimators.user_kernel import refuse_user_kernel
-from reduce_svm.persistence.inputs import inputs_of
-from reduce_svm.persistence.scaling import steps_of
+from reduce_svm.persistence.scaling import inputs_of, steps_of
 
 _KERNEL_TYPES = {"poly": "polynomial"}
 _LABELS_SHOWN = 25

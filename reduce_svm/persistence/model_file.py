@@ -8,8 +8,7 @@ import reduce_svm
 from reduce_svm.archive import FilePath, read_archive, refusing_damage, require, write_archive
 from reduce_svm.arrays import is_a
 from reduce_svm.dataset.sources import InputPath, refuse_overwriting
-from reduce_svm.persistence.inputs import inputs_of
-from reduce_svm.persistence.scaling import best_of
+from reduce_svm.persistence.scaling import best_of, inputs_of
 from reduce_svm.persistence.steps import pack_model, unpack_model
 
 _KIND, _VERSION = "reduce-svm model", 1

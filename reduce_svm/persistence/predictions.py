@@ -22,8 +22,7 @@ from reduce_svm.estimators.probabilities import Calibrated
 from reduce_svm.events import start_stage
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import stream
-from reduce_svm.persistence.inputs import inputs_of
-from reduce_svm.persistence.scaling import model_input
+from reduce_svm.persistence.scaling import inputs_of, model_input
 from reduce_svm.persistence.tables import write_csv, writer_for
 
 # A block's row numbers, its ids and the new columns: types whose size Dask can tell.

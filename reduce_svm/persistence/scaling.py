@@ -1,4 +1,4 @@
-"""A saved kind of model on lazy data, which scikit-learn's scalers do not take themselves."""
+"""A model's steps, and applying its scalers to lazy data, which they do not take themselves."""
 
 import copy
 from dataclasses import replace
@@ -15,6 +15,7 @@ from reduce_svm.arrays import is_a, to_dense
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
+from reduce_svm.dataset.sources import InputPath
 from reduce_svm.estimators.base import BlockEstimator
 from reduce_svm.persistence.parameters import is_scaler
 
@@ -41,6 +42,13 @@ def steps_of(model: Any) -> list[Any]:
         )
     check_is_fitted(last)
     return [*earlier, last]
+
+
+def inputs_of(model: Any) -> list[InputPath]:
+    """The files that it was fitted on or loaded from, which no output may replace."""
+    model = best_of(model)
+    steps = getattr(model, "steps", [(None, model)])
+    return [source for _, step in steps for source in getattr(step, "_sources", ())]
 
 
 def model_input(model: Any, X: Any) -> tuple[Any, Dataset]:

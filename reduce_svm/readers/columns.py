@@ -10,12 +10,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import first_few
 from reduce_svm.readers.files import File
 
 Column: TypeAlias = str | int
 Columns: TypeAlias = Column | Iterable[Column] | None
-
-_NAMES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -67,25 +66,23 @@ class Request:
         wanted = names if self.columns is None else find("columns", self.columns)
         roles = Roles(tuple(name for name in wanted if name not in excluded), target, weight, ids)
         if not roles.features:
-            raise ValueError(f"{files[0]}: no column is left as a feature. It has {_list(names)}.")
+            raise ValueError(
+                f"{files[0]}: no column is left as a feature. It has {first_few(names)}."
+            )
         used = roles.used
         for file, header in zip(files, headers, strict=True):
             counts = Counter(header)
             if missing := [name for name in used if counts[name] == 0]:
-                raise ValueError(f"{file} lacks {_list(missing)}, which other files have.")
+                raise ValueError(f"{file} lacks {first_few(missing)}, which other files have.")
             if repeated := [name for name in used if counts[name] > 1]:
-                raise ValueError(f"{file} has more than one column named {_list(repeated)}.")
+                raise ValueError(f"{file} has more than one column named {first_few(repeated)}.")
         return roles
 
 
 def as_columns(columns: Columns) -> tuple[Column, ...] | None:
-    if columns is None:
-        return None
-    return (
-        tuple(columns)
-        if isinstance(columns, Iterable) and not isinstance(columns, str)
-        else (columns,)
-    )
+    if isinstance(columns, Iterable) and not isinstance(columns, str):
+        return tuple(columns)
+    return None if columns is None else (columns,)
 
 
 def find_columns(
@@ -104,7 +101,7 @@ def find_columns(
             hint = f" Did you mean {near[0]!r}?" if near and isinstance(column, str) else ""
             raise ValueError(
                 f"{option}: {file} has no column {column!r}.{hint} "
-                f"Its {len(header)} columns are {_list(header)}."
+                f"Its {len(header)} columns are {first_few(header)}."
             )
     return tuple(dict.fromkeys(found))
 
@@ -117,8 +114,3 @@ def numbered(width: int) -> list[str]:
 def whole_as_integers(labels: Array) -> Array:
     exact = (labels == np.trunc(labels)) & (np.abs(labels) <= 2**53)
     return labels.astype(np.int64) if exact.all() else labels
-
-
-def _list(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -200,7 +200,7 @@ def _sniff_delimiter(lines: Sequence[str]) -> str:
 
 
 def _is_header(first: list[str], body: list[list[str]], wanted: Collection[str]) -> bool | None:
-    """A header has a wanted name, or text above numbers; a row has numbers there. Else None."""
+    """Whether `first` is a header, going by a wanted name or text above numbers. None if unsure."""
     numerals = [cell for cell in first if _is_numeral(cell)]
     if any(cell in wanted and not _is_numeral(cell) for cell in first):
         return True

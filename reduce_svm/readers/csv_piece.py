@@ -20,7 +20,6 @@ from reduce_svm.readers.labels import CODE, GAPS, has_codes
 from reduce_svm.readers.layout import Layout
 from reduce_svm.readers.text import Text, TextChunk
 
-_MAX_CHUNK_BYTES = 1 << 30  # Arrow counts a block's bytes in 32 bits
 _DISTINCT_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -43,8 +42,7 @@ class CsvPiece:
     layout: Layout
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
-        size = min(int(block_bytes / self.growth), _MAX_CHUNK_BYTES)
-        chunks = self.text.chunks(size, self.start, self.stop)
+        chunks = self.text.chunks(int(block_bytes / self.growth), self.start, self.stop)
         for chunk in whole_rows(self.text, chunks, self.delimiter):
             cells, values = self._parse_clean(chunk) or self._parse_untidy(chunk)
             if len(next(iter(cells.values()))):
@@ -80,7 +78,7 @@ class CsvPiece:
         return None
 
     def _parse_untidy(self, chunk: TextChunk) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The same by way of text, which copes with blank rows and spaces, and finds the fault."""
+        """Parse as text, then convert, which copes with blank rows and spaces, or finds a fault."""
         try:
             cells = self._parse(chunk, dict.fromkeys(self._keys, pa.string()))
         except pa.ArrowInvalid as error:

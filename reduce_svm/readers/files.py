@@ -21,6 +21,7 @@ from reduce_svm.urls import is_http, public
 
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
+PIECE_BYTES = 64 << 20  # of decoded rows, for one task on a binary format
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
 # What the file systems call a file's version.
 _STAMP_KEYS = (
@@ -56,40 +57,33 @@ class File:
         return (self._base.with_suffix("") if self.compression else self._base).suffix
 
     @property
-    def storage_options(self) -> Mapping[str, Any]:
-        return self.location.options
-
-    @property
     def _base(self) -> PurePosixPath:
         return PurePosixPath(self.location.bare(self.name).lower())
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The decompressed bytes, provided that the file stays as it was found."""
-        with self.location.discreet(), self._open(self.location.system()[0], self.name) as stream:
-            yield stream
-
-    @contextmanager
-    def _open(self, system: Any, path: str) -> Iterator[IO[bytes]]:
-        self._check_unchanged(system, path)
-        with system.open(path, "rb") as raw:
-            try:
-                yield compr[self.compression](raw, mode="rb")
-            except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
-                self._check_unchanged(system, path)
-                # Decompressors report bad content as an OSError without an error number.
-                if isinstance(error, OSError) and error.errno:
-                    raise OSError(error.errno, f"Cannot read {self}: {error}") from error
-                raise self.damaged(error) from error
-        self._check_unchanged(system, path)
+        with self.location.discreet():
+            system, _ = self.location.system()
+            self._check_unchanged(system)
+            with system.open(self.name, "rb") as raw:
+                try:
+                    yield compr[self.compression](raw, mode="rb")
+                except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+                    self._check_unchanged(system)
+                    # Decompressors report bad content as an OSError without an error number.
+                    if isinstance(error, OSError) and error.errno:
+                        raise OSError(error.errno, f"Cannot read {self}: {error}") from error
+                    raise self.damaged(error) from error
+            self._check_unchanged(system)
 
     def damaged(self, reason: object) -> ValueError:
         return ValueError(f"{self} is damaged, cut short or in another format: {reason}")
 
-    def _check_unchanged(self, system: Any, path: str) -> None:
-        system.invalidate_cache(path)
+    def _check_unchanged(self, system: Any) -> None:
+        system.invalidate_cache(self.name)
         try:
-            version = _version(system.info(path))
+            version = _version(system.info(self.name))
         except FileNotFoundError as error:
             raise FileNotFoundError(f"{self} is gone, or this machine cannot see it.") from error
         if version != (self.size, self.stamp):

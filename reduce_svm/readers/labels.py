@@ -1,7 +1,7 @@
 """What labels mean where files spell them out: in CSV, and in the names of folders."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -37,13 +37,9 @@ class Spelling:
         if not isinstance(classes[0], str):
             return replace(self, kind="numbers" if kind == "codes" else kind, merges_codes=True)
         if kind in ("numbers", "codes"):
-            kind = "codes" if _all_numbers(classes) else "words"
+            kind = "codes" if all(re.fullmatch(NUMBER, name) for name in classes) else "words"
         return replace(self, kind=kind, classes=tuple(set(classes) & set(GAPS)))
 
 
 def has_codes(values: Iterable[str]) -> bool:
     return any(map(re.compile(CODE).match, values))
-
-
-def _all_numbers(values: Collection[str]) -> bool:
-    return all(re.fullmatch(NUMBER, value) for value in values)

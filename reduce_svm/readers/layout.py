@@ -78,10 +78,8 @@ class Layout:
         fields: dict[str, Any] = {}
         if (target := self.roles.target) is not None:
             # A CSV column of whole numbers may turn out to have decimals.
-            decimals = columns[target].type == pa.float64()
-            fields["y"] = _masked(
-                columns[target], pa.float64() if decimals else self.type_of[target]
-            )
+            kind = pa.float64() if columns[target].type == pa.float64() else self.type_of[target]
+            fields["y"] = _masked(columns[target], kind)
         if (name := self.roles.weight) is not None:
             weight = _masked(columns[name], pa.float64())
             # A row without a label needs no weight.

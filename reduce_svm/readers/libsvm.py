@@ -16,7 +16,6 @@ from reduce_svm.readers.files import File
 from reduce_svm.readers.text import Text, TextChunk
 
 _GROWTH = 3  # the shortest pair, "1:1 ", takes 12 bytes once parsed
-_MAX_CHUNK_BYTES = 1 << 30  # keeps the count of pairs within 32 bits
 
 
 def read_libsvm(files: Sequence[File], zero_based: bool | None, encoding: str | None) -> Dataset:
@@ -47,8 +46,7 @@ class LibsvmPiece:
     whole_labels: bool
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
-        size = min(block_bytes // _GROWTH, _MAX_CHUNK_BYTES)
-        for chunk in self.text.chunks(size, self.start, self.stop):
+        for chunk in self.text.chunks(block_bytes // _GROWTH, self.start, self.stop):
             X, y = self._parse(chunk)
             if len(y):
                 y = whole_as_integers(y) if self.whole_labels else y

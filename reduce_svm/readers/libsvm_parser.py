@@ -1,4 +1,4 @@
-"""The compiled loop that parses LIBSVM text. Its callees stay in this file, for Numba's cache.
+"""The compiled loop that parses LIBSVM text.
 
 Numbers are rounded correctly. Short ones take one exact operation (Clinger, 1990), long ones a
 64-bit product with a power of ten (after Lemire, 2021). The few for which that is too close to
@@ -56,9 +56,8 @@ def _to_float(mantissa: np.uint64, exponent: int) -> float:
             scale *= 1.0 / (1 << shift)
     bits, half, low = _POWER_BITS[exponent + _MAX_EXPONENT], _U(32), _U(0xFFFFFFFF)
     high = (mantissa >> half) * (bits >> half)
-    high += ((mantissa >> half) * (bits & low) >> half) + (
-        (mantissa & low) * (bits >> half) >> half
-    )
+    high += (mantissa >> half) * (bits & low) >> half
+    high += (mantissa & low) * (bits >> half) >> half
     return float(high) * scale if float(high) == float(high + slack + _U(1)) else np.nan
 
 

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 from typing import IO, Any, Self
 
 import numpy as np
+import pandas as pd
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import BufferedPiece, Dataset
 from reduce_svm.dataset.sources import named_sources
 from reduce_svm.readers.columns import Request, numbered
-from reduce_svm.readers.files import File, Paths, as_entries, find_files
+from reduce_svm.readers.files import PIECE_BYTES, File, Paths, as_entries, find_files
 
-PIECE_BYTES = 64 << 20
 _NUMERIC_KINDS = "biuf"
 
 
@@ -64,7 +64,7 @@ class FileArray:
         return self.file.open()
 
     def rows(self, stream: IO[bytes], start: int, stop: int) -> Array:
-        """These rows, as a matrix."""
+        """The rows from `start` to `stop`, of shape (stop - start, width)."""
         rows = np.empty((stop - start, self.width), self.dtype, "F" if self.by_column else "C")
         if self.by_column:
             runs = [(j * self.shape[0] + start, column) for j, column in enumerate(rows.T)]
@@ -93,10 +93,8 @@ class NpyPiece(BufferedPiece):
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
         step = max(block_bytes // (self.matrix.width * self.feature_dtype.itemsize + 8), 1)
+        arrays = (a for a in (self.matrix, self.target, self.weight) if isinstance(a, FileArray))
         with ExitStack() as stack:
-            arrays = (
-                a for a in (self.matrix, self.target, self.weight) if isinstance(a, FileArray)
-            )
             streams = {array: stack.enter_context(array.open(self.room)) for array in arrays}
             for start in range(self.start, self.stop, step):
                 stop = min(start + step, self.stop)
@@ -120,15 +118,13 @@ class NpyPiece(BufferedPiece):
         if self.weight is not None:
             block = replace(block, weight=vector(self.weight, "weight").astype(np.float64))
         if self.ids:
-            import pandas as pd
-
             block = replace(block, ids=pd.DataFrame({str(j): matrix[:, j] for j in self.ids}))
         return block
 
 
 def read_npy(files: Sequence[File], request: Request) -> Dataset:
     def find(paths: Paths) -> list[FileArray]:
-        return list(map(FileArray.of, find_files(paths, files[0].storage_options)))
+        return list(map(FileArray.of, find_files(paths, files[0].location.options)))
 
     return read_arrays(list(map(FileArray.of, files)), request, find)
 
@@ -162,12 +158,11 @@ def read_arrays(
     pieces = []
     for matrix, target, weight in zip(matrices, targets, weights, strict=True):
         step, (least, best) = matrix.piece_rows, matrix.buffer_bytes
+        columns = features, target, weight, ids, feature_dtype, label_dtype
+        buffers: dict[str, Any] = {"least_bytes": least, "best_bytes": best}
         for start in range(0, matrix.shape[0], step):
-            rows = start, min(start + step, matrix.shape[0])
-            piece = NpyPiece(
-                matrix, *rows, features, target, weight, ids, feature_dtype, label_dtype
-            )
-            pieces.append(replace(piece, least_bytes=least, best_bytes=best))
+            stop = min(start + step, matrix.shape[0])
+            pieces.append(NpyPiece(matrix, start, stop, *columns, **buffers))
     if not pieces:
         raise ValueError(f"{matrices[0].file} is empty: it has no rows.")
     lengths = tuple(piece.stop - piece.start for piece in pieces)

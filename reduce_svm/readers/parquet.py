@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import BufferedPiece, Dataset
+from reduce_svm.dataset.packing import packed
 from reduce_svm.readers.columns import Request
-from reduce_svm.readers.files import File
+from reduce_svm.readers.files import PIECE_BYTES, File
 from reduce_svm.readers.layout import (
     Layout,
     has_gap_folder,
@@ -24,14 +25,13 @@ from reduce_svm.readers.layout import (
 )
 from reduce_svm.readers.parquet_pages import BUFFER_BYTES, batches, footer_bytes, page_bytes
 
-PIECE_BYTES = 64 << 20
 _TEXT_BYTES = 32  # a guess, since the metadata counts text before its dictionary is expanded
 
 
 @dataclass(frozen=True)
 class ParquetPiece(BufferedPiece):
     file: File
-    groups: range
+    groups: tuple[int, ...]
     first_row: int
     row_bytes: int
     layout: Layout
@@ -84,20 +84,12 @@ def read_parquet(files: Sequence[File], request: Request) -> Dataset:
         row_bytes = max(decoded_bytes + long_text, used_bytes // max(sum(found.group_rows), 1))
         pages, first_row = [found.page_bytes.get(name, 0) for name in roles.used], 0
         least, best = found.footer_bytes + max(pages), found.footer_bytes + sum(pages)
-        for run, length in _runs(found.group_rows, PIECE_BYTES // row_bytes):
-            pieces.append(
-                ParquetPiece(
-                    found.file,
-                    run,
-                    first_row,
-                    row_bytes,
-                    layout,
-                    least_bytes=least,
-                    best_bytes=best,
-                )
-            )
-            lengths.append(length)
-            first_row += length
+        buffers = {"least_bytes": least, "best_bytes": best}
+        filled = {group: rows for group, rows in enumerate(found.group_rows) if rows}
+        for run in map(tuple, packed(filled, PIECE_BYTES // row_bytes)):
+            pieces.append(ParquetPiece(found.file, run, first_row, row_bytes, layout, **buffers))
+            lengths.append(sum(filled[group] for group in run))
+            first_row += lengths[-1]
     if not pieces:
         raise ValueError(f"{files[0]} is empty: it has no rows.")
     label_gaps = any(found.may_have_gaps(roles.target) for found in described)
@@ -131,13 +123,8 @@ def _describe(file: File) -> _Metadata:
                     complete.discard(name)
                 if chunk.physical_type == "BYTE_ARRAY" and getattr(found, "has_min_max", False):
                     texts[name] = max(texts[name], len(found.min_raw), len(found.max_raw))
-        rows, stored_bytes = (
-            [group.num_rows for group in groups],
-            sum(group.total_byte_size for group in groups),
-        )
-        return _Metadata(
-            file, schema, rows, stored_bytes, complete, footer_bytes(parquet), pages, texts
-        )
+        rows, size = [g.num_rows for g in groups], sum(g.total_byte_size for g in groups)
+        return _Metadata(file, schema, rows, size, complete, footer_bytes(parquet), pages, texts)
 
 
 def _header(file: File, schema: Any, request: Request) -> list[str]:
@@ -145,15 +132,3 @@ def _header(file: File, schema: Any, request: Request) -> list[str]:
     index = (schema.pandas_metadata or {}).get("index_columns", ())
     hidden = {name for name in index if isinstance(name, str)} - request.names
     return with_folders([name for name in schema.names if name not in hidden], file)
-
-
-def _runs(group_rows: Sequence[int], most_rows: int) -> Iterator[tuple[range, int]]:
-    """Consecutive row groups with up to `most_rows` rows, or one larger group, and their rows."""
-    start = length = 0
-    for group, rows in enumerate(group_rows):
-        if length and length + rows > most_rows:
-            yield range(start, group), length
-            start, length = group, 0
-        length += rows
-    if length:
-        yield range(start, len(group_rows)), length

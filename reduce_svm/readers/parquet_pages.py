@@ -10,8 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from reduce_svm.dataset.packing import packed
-from reduce_svm.execution.copies import scratch_error, scratch_file
-from reduce_svm.execution.engine import temporary_root
+from reduce_svm.execution.copies import naming_scratch, scratch_file
 from reduce_svm.runtime.threads import check_stop
 
 BUFFER_BYTES = 64 << 10
@@ -21,8 +20,6 @@ _PAGING_WRITERS = ("parquet-cpp", "parquet-mr", "parquet-rs", "Polars")
 _PAGE_BYTES, _PAGE_VALUES = 1 << 20, 1024
 _READER_BYTES = 16 << 10
 _FOOTER_GROWTH = 10  # once it is parsed
-
-Columns = dict[str, Any]
 
 
 def page_bytes(chunk: Any, metadata: Any) -> int:
@@ -39,8 +36,8 @@ def footer_bytes(parquet: Any) -> int:
 
 
 def batches(
-    parquet: Any, groups: range, names: Sequence[str], batch_rows: int, room: float
-) -> Iterator[Columns]:
+    parquet: Any, groups: Sequence[int], names: Sequence[str], batch_rows: int, room: float
+) -> Iterator[dict[str, Any]]:
     """Arrow arrays by name, of at most `batch_rows` rows."""
     metadata, room = parquet.metadata, room - footer_bytes(parquet)
     sizes = dict.fromkeys(names, 0)
@@ -70,10 +67,8 @@ def _set_aside(
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema.remove_metadata()) as writer:
             writer.write_batch(batch)
-        try:
+        with naming_scratch():
             spans.append((file.tell(), file.write(sink.getvalue())))
-        except OSError as error:
-            raise scratch_error(error, temporary_root()) from error
     return spans
 
 

@@ -14,6 +14,7 @@ NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?inf(?:inity)?
 PIECE_BYTES = 32 << 20
 HEAD_BYTES = 128 << 10
 _HEAD_LINES = 20
+_LARGEST_CHUNK = 1 << 30  # both parsers count within a chunk in 32 bits
 _END = sys.maxsize
 
 
@@ -79,7 +80,7 @@ class Text:
 
     def chunks(self, size: int, start: int = 0, stop: int = _END) -> Iterator[TextChunk]:
         """The lines that start from `start` and before `stop`, about `size` bytes at a time."""
-        size = max(size, 1)
+        size = min(max(size, 1), _LARGEST_CHUNK)
         with self.file.open() as stream:
             if self.encoding:
                 yield from self._recode(io.TextIOWrapper(stream, self.encoding), size, start)

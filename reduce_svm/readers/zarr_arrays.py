@@ -12,12 +12,11 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.execution.copies import scratch_error, scratch_file
-from reduce_svm.execution.engine import temporary_root
+from reduce_svm.execution.copies import naming_scratch, scratch_file
 from reduce_svm.readers.columns import Request
-from reduce_svm.readers.files import File, Paths, as_entries
+from reduce_svm.readers.files import PIECE_BYTES, File, Paths, as_entries
 from reduce_svm.readers.locations import Location
-from reduce_svm.readers.npy import PIECE_BYTES, FileArray, read_arrays
+from reduce_svm.readers.npy import FileArray, read_arrays
 from reduce_svm.urls import is_http, split_link
 
 _CHUNK_COPIES = 3  # as stored, as unpacked, and on its way between the two
@@ -40,9 +39,7 @@ class ZarrArray(FileArray):
     @property
     def buffer_bytes(self) -> tuple[int, int]:
         chunk = math.prod(self.chunks) * self.dtype.itemsize
-        count = math.prod(
-            -(-size // step) for size, step in zip(self.shape, self.chunks, strict=True)
-        )
+        count = math.prod(-(-n // step) for n, step in zip(self.shape, self.chunks, strict=True))
         stripe = min(math.prod(self.chunks[:1]) * self.width * self.dtype.itemsize, PIECE_BYTES)
         least = _CHUNK_COPIES * chunk + _KEPT_COPIES * min(chunk, _LARGEST_KEPT)
         return least, least + _CHUNK_COPIES * chunk * (min(count, _CHUNKS_AT_ONCE) - 1) + stripe
@@ -53,7 +50,8 @@ class ZarrArray(FileArray):
             array = _open(self.file)
             if array.shape != self.shape:
                 raise OSError(f"{self.file} has changed since it was opened. Call read() again.")
-            if len(self.shape) == 1 or self.dtype.hasobject or self.buffer_bytes[1] <= room:
+            _, best_bytes = self.buffer_bytes
+            if len(self.shape) == 1 or self.dtype.hasobject or best_bytes <= room:
                 yield _ChunkReader(array, self)
                 return
             with scratch_file() as file:
@@ -98,16 +96,12 @@ class _FrugalReader(_ChunkReader):
         for columns in self._columns:
             for rows in _cuts(self._start, self._stop, self._array.chunks[0]):
                 values = np.ascontiguousarray(self._array[rows, columns], self._dtype)
-                try:
+                with naming_scratch():
                     self._file.write(values.data)
-                except OSError as error:
-                    raise scratch_error(error, temporary_root()) from error
 
     def _take(self, start: int, stop: int) -> Array:
-        out, size = (
-            np.empty((stop - start, self._array.shape[1]), self._dtype),
-            self._dtype.itemsize,
-        )
+        out = np.empty((stop - start, self._array.shape[1]), self._dtype)
+        size = self._dtype.itemsize
         for columns in self._columns:
             width = columns.stop - columns.start
             self._file.seek(size * (columns.start * (self._stop - self._start) + start * width))
@@ -123,12 +117,9 @@ def _cuts(start: int, stop: int, step: int) -> list[slice]:
 
 
 def read_zarr(paths: Paths, request: Request, storage_options: Mapping[str, Any]) -> Dataset:
-    def stored(entry: str) -> FileArray:
-        location = Location.of(entry, storage_options)
-        return ZarrArray.of(File(repr(location), location, location.url))
-
     def find(paths: Paths) -> list[FileArray]:
-        return list(map(stored, as_entries(paths)))
+        places = (Location.of(entry, storage_options) for entry in as_entries(paths))
+        return [ZarrArray.of(File(repr(place), place, place.url)) for place in places]
 
     return read_arrays(find(paths), request, find)
 

@@ -8,22 +8,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
 from threadpoolctl import ThreadpoolController
 
 _lock, _limit = threading.Lock(), ExitStack()
 _inside: list[None] = []
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (it loads a BLAS of its own)
-
-    return ThreadpoolController()
+_libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """The setting is the whole process's, so the last thread to leave restores it."""
+    """Limit BLAS to one thread in the whole process, until the last thread leaves the block."""
     with _lock:
         if not _inside:
             _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))

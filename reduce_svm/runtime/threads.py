@@ -56,7 +56,7 @@ def _current() -> _Allowance:
 
 
 def on_pool_thread() -> bool:
-    """Such a thread must not wait for the pool, which could leave nobody to work."""
+    """Whether this is one of the pool's threads, which would deadlock in waiting for the pool."""
     return threading.current_thread().name.startswith(_POOL_NAME)
 
 
@@ -107,7 +107,7 @@ def stop_signal() -> Callable[[], bool]:
 
 
 def check_stop() -> None:
-    """Call between slices of compiled work, which no signal can interrupt."""
+    """Raise `Stopped` if the task should stop. Call it between slices of compiled work."""
     if _current().should_stop():
         raise Stopped
 

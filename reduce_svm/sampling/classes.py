@@ -1,6 +1,6 @@
 """A surveyed set's classes, and its rows in their terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -79,3 +79,8 @@ def _present(found: Survey, class_weight: Array) -> Array:
 def stands_for(sample: Block, counts: Array) -> Array:
     """How many of its class's `counts` rows each sampled row stands for."""
     return counts[sample.y] / np.bincount(sample.y)[sample.y]
+
+
+def standing_for_all(sample: Block, counts: Array) -> Block:
+    """The sample, weighted to stand for all rows. `counts` (k,) has each class's rows."""
+    return replace(sample, weight=sample.weight * stands_for(sample, counts))

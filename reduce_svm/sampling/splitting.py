@@ -17,6 +17,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.histogram import Histogram
+from reduce_svm.dataset.targets import as_one_class
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
@@ -79,7 +80,7 @@ def splittable(data: Dataset) -> SplittableDataset:
 def _parts(
     data: Dataset, ranks: Callable[[int], list[int]], n_tests: int, random_state: Any
 ) -> list[tuple[Any, Any]]:
-    """All but a part, and that part, for the first `n_tests`. A class of n is cut at `ranks(n)`."""
+    """`n_tests` pairs of a training and a test part. A class of n rows is cut at `ranks(n)`."""
     drawn = check_random_state(random_state or 0).randint(2**31)
     data = labelled_rows(settled(data))
     n_rows = data.n_rows or 0
@@ -108,8 +109,7 @@ def _parts(
 
 
 def _with_classes(block: Block) -> Block:
-    """Data without labels is one class."""
-    return block if len(block.y) else replace(block, y=np.zeros(len(block), np.int8))
+    return block if len(block.y) else as_one_class(block)
 
 
 def _keys(seed: int, block: Block) -> Array:

@@ -57,7 +57,7 @@ class SumEstimator(BlockEstimator):
 
     @contextmanager
     def _engine(self, local: bool = False) -> Iterator[Engine]:
-        """For a fitted model, which needs no GPU."""
+        """An engine for applying the fitted model, which needs no GPU."""
         limit = check_memory_limit(self.memory_limit)
         with open_job(check_jobs(self.n_jobs), limit, "auto", local) as job:
             job.engine.block_bytes = int(_BLOCK_SHARE * job.engine.block_bytes)
@@ -68,10 +68,9 @@ class SumEstimator(BlockEstimator):
     ) -> Any:
         """Like `_apply`, but now, and for one batch at a time: `function` starts its own tasks."""
         data, result_bytes = self.blocks_of(X), 8 * math.prod(empty.shape[1:])
-        data = replace(data, row_bytes=max(data.row_bytes, result_bytes))
         with open_engine(check_jobs(self.n_jobs), local=not is_lazy(X)) as reader:
             reader.block_bytes = batch_bytes
-            blocks = stream(reader, data, "targets", _features)
+            blocks = stream(reader, data.widened(result_bytes), "targets", _features)
             batches = _batches(blocks, batch_bytes, result_bytes)
             values = np.concatenate([empty, *map(function, batches)])
         if not is_lazy(X):
@@ -121,10 +120,10 @@ def lasting_rows(job: Job, data: Dataset) -> Dataset:
 def held_terms(
     job: Job, kernel: Kernel, data: Dataset, size: Size, n_outputs: int = 1
 ) -> HeldTerms | None:
-    """None if they would not fit, with a copy in each process."""
+    """The rows as terms in memory, or None if a copy for each process would not fit."""
     n_rows, feature_bytes = size
     needed = _ROW_COPIES * feature_bytes + n_rows * (_INDEX_BYTES + n_outputs * _WEIGHT_BYTES)
     if needed * job.engine.n_processes > job.memory.solver_bytes:
         return None
-    rows = job.gather(without_labels(data), 0, "A sum", "pass fewer rows")
+    rows = job.all_rows(without_labels(data))
     return HeldTerms(kernel, rows.X.copy(), rows.weight)

@@ -82,7 +82,7 @@ class System:
         self._factor, self._root = self._device.put(factor), self._device.put(vectors)
 
     def _preconditioned(self, columns: Array) -> Array:
-        """Up to a factor, which conjugate gradients ignore."""
+        """Precondition `columns` (n, m), up to a factor that conjugate gradients ignore."""
         inner = self._root @ (self._root.T @ (self._factor @ self._device.put(columns)))
         return columns - self._device.fetch(self._factor.T @ inner)
 
@@ -110,7 +110,7 @@ class System:
 
     @serial_blas()
     def solve(self, b: Array, goals: Array, max_iter: int) -> SystemSolution:
-        """Until each column's residual is within its goal, or stops falling, or steps run out.
+        """Solve for `b` (n, m) until each residual is within its goal, stalls, or steps run out.
 
         Rounds in float32 each solve for what the last left over, as long as that gains enough.
         """

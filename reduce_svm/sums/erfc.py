@@ -57,7 +57,8 @@ class Slab:
 
     def _place(self, line: tuple[Array, float]) -> tuple[Array, Array, Array]:
         """The four keys of some cells, on the host; each row's cell among them; its fraction."""
-        position = self._X @ self._device.put(line[0]) + line[1]
+        w, b = line
+        position = self._X @ self._device.put(w) + b
         whole = np.floor(position)
         own = whole.astype(np.int64) * self._n_groups + self._groups
         first, last = int(own.min()), int(own.max())
@@ -79,7 +80,7 @@ class Slab:
         return Histogram.of(keys[:, used].ravel(), (_SPLINE @ moments[:, used]).ravel(), _ALL_KEYS)
 
     def gradient(self, line: tuple[Array, float], known: Array, potentials: Array) -> Array:
-        """Of the cost, by w and then by b, from the `potentials` at the keys `known`."""
+        """The cost's gradient (d + 1,) by w and b, from the `potentials` at the keys `known`."""
         keys, index, t = self._place(line)
         near = potentials.take(np.searchsorted(known, keys), mode="clip")
         slope = (_SPLINE[:, 1:] * (1, 2, 3)).T @ near

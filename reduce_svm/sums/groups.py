@@ -37,7 +37,7 @@ class Groups:
 
     @classmethod
     def preferring(cls, pairs: Any) -> Self:
-        """From (higher, lower) labels."""
+        """The groups that `pairs` of (higher, lower) labels name."""
         try:
             table = np.array([[higher, lower] for higher, lower in pairs])
             labels, codes = np.unique(table, return_inverse=True)
@@ -110,8 +110,7 @@ class Groups:
 
     def statistic(self, predict: Callable[[Block], Array], engine: Engine, data: Dataset) -> float:
         """The share of preferred pairs that the scores put in order. A tie counts half."""
-        data = self.of(weighted_rows(data))
-        data = replace(data, row_bytes=max(data.row_bytes, 32 * len(self.labels)))
+        data = self.of(weighted_rows(data)).widened(32 * len(self.labels))
         try:
             tally = partial(_tally_scores, predict, len(self.labels))
             totals = fold(engine, data, "score", tally, Histogram.merge).totals

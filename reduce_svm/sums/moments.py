@@ -44,7 +44,7 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnMoments:
-    """Of `weighted_rows`. `mean` and `variance` are those of the `columns`; others hold zeros."""
+    """Weighted moments. `mean` and `variance` (m,) follow `columns` (m,); others are all zero."""
 
     size: Size
     weight: float

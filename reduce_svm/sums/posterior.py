@@ -37,7 +37,7 @@ class Posterior:
         return System(self.kernel, self.X, self.weights, self.noise, self.rank, self.seed)
 
     def coefficients(self, y: Array, tol: float, max_iter: int) -> tuple[Array, Convergence]:
-        """Those of the mean's kernel sum, for centred targets."""
+        """The weights (n,) of the mean's kernel sum, for centred targets `y` (n,)."""
         system = self._system()
         b = system.roots * y[system.order, None]
         z, residual, n_iter = system.solve(b, tol * norms(b), max_iter)

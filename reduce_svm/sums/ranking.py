@@ -22,13 +22,17 @@ from reduce_svm.sums.erfc import SPACING, Slab, potentials_of
 
 # Applies a function to each slab of the rows, and merges the results.
 Sweep: TypeAlias = Callable[[Callable[[Slab], Any], Callable[[Any], Any]], Any]
-Cost: TypeAlias = tuple[float, Array]  # with its gradient
 
 MEMORY = 20  # L-BFGS's pairs of vectors
 _CACHED_ROWS = 1 << 16
 _CURVATURE = 0.2  # of the mean cost, along a feature of variance 1
 _OUTLYING = 30  # times the typical spread, in a column's standard deviation
 _TRIAL_STEP = 0.01
+
+
+class Cost(NamedTuple):
+    value: float
+    gradient: Array
 
 
 class RankingSolution(NamedTuple):
@@ -54,7 +58,7 @@ class RankingProblem:
     max_iter: int
 
     def solve_held(self, rows: Block) -> RankingSolution:
-        """The rows go to the device once."""
+        """Solve rows in memory, which go to the device once."""
         step = _CACHED_ROWS if allowed_device() == "cpu" else len(rows)
         parts = (rows.take(slice(start, start + step)) for start in range(0, len(rows), step))
         slabs = [Slab(part, len(self.graph)) for part in parts]
@@ -67,17 +71,17 @@ class RankingProblem:
         return self._solve(sweep, engine.device)
 
     def cost(self, sweep: Sweep, coef: Array) -> Cost:
-        """In two sweeps."""
+        """The cost at `coef`, of shape (d,), from two sweeps over the rows."""
         line = coef / SPACING, -(self.mean @ coef) / SPACING
         masses = sweep(methodcaller("masses", line), Histogram.merge)
         potentials = potentials_of(masses, self.graph.astype(float))
         pull = sweep(methodcaller("gradient", line, masses.keys, potentials), added)
         cost = SPACING * masses.totals @ potentials + self.alpha * coef @ coef
         gradient = pull[:-1] - pull[-1] * self.mean + self.alpha * coef
-        return cost / (2 * self.pairs), gradient / self.pairs
+        return Cost(cost / (2 * self.pairs), gradient / self.pairs)
 
     def _units(self, variance: Array) -> Array:
-        """In these the curvature is about 1, and a constant column keeps its zero."""
+        """Shape (d,): steps along which the curvature is about 1; 0 for a constant column."""
         return (self.variance > 0) / np.sqrt(_CURVATURE * variance + self.alpha / self.pairs)
 
     @serial_blas()
@@ -91,7 +95,9 @@ class RankingProblem:
         units, typical_units = self._units(self.variance), self._units(self.typical**2)
         coef, n_iter = np.zeros(len(units)), 0
         here = cost(coef)
-        first = max(np.abs(here[1] * units).max(), 1e-3)  # else rounding alone could set the goal
+        first = max(
+            np.abs(here.gradient * units).max(), 1e-3
+        )  # else rounding alone could set the goal
         while True:
             most = max(1, self.max_iter - n_iter)
             coef, here, count = _descend(cost, coef, here, units, self.tol * first, most)
@@ -100,12 +106,12 @@ class RankingProblem:
                 for step in (_TRIAL_STEP, -_TRIAL_STEP):
                     trial = coef.copy()
                     trial[column] += step * typical_units[column]
-                    if (there := cost(trial))[0] < here[0]:
+                    if (there := cost(trial)).value < here.value:
                         coef, here, units[column] = trial, there, typical_units[column]
                         break
             if here is descended or n_iter >= self.max_iter:
                 return RankingSolution(
-                    coef, n_iter, float(np.abs(here[1] * units).max() / first), device
+                    coef, n_iter, float(np.abs(here.gradient * units).max() / first), device
                 )
 
 
@@ -114,13 +120,14 @@ def _descend(
 ) -> tuple[Array, Cost, int]:
     """The coefficients, their cost and the steps taken. `here` is the cost at the start."""
 
-    def scaled(move: Array) -> Cost:
+    def scaled(move: Array) -> tuple[float, Array]:
         value, gradient = cost(start + move * units) if move.any() else here
         return value, gradient * units
 
     options = {"gtol": goal, "ftol": 0, "maxiter": most, "maxcor": MEMORY}
     found = minimize(scaled, np.zeros(len(units)), jac=True, method="L-BFGS-B", options=options)
-    return start + found.x * units, (found.fun, found.jac / np.where(units, units, 1)), found.nit
+    there = Cost(found.fun, found.jac / np.where(units, units, 1))
+    return start + found.x * units, there, found.nit
 
 
 def typical_spread(sample: Matrix) -> Array:

@@ -100,7 +100,7 @@ def _sums(total: Total, X: Matrix) -> Array:
 
 
 def _paired(sources: Any, weights: Any) -> tuple[Dataset, tuple[int, ...]]:
-    """Also the shape of one source's weights. Several travel as a record in the label's place."""
+    """The sources, and the shape of each one's weights. Several travel as a record in `y`."""
     if not (weights is None or is_dask_collection(weights)):
         weights = np.asarray(to_dense(weights) if sp.issparse(weights) else to_host(weights))
     if weights is None or weights.ndim < 2:
@@ -117,13 +117,12 @@ def _paired(sources: Any, weights: Any) -> tuple[Dataset, tuple[int, ...]]:
         records = weights.rechunk({1: -1}).map_blocks(_records, drop_axis=1, meta=meta)
     else:
         records = _records(weights)
-    data = _as_dataset(sources, records, None)
-    row_bytes = max(data.row_bytes, _WEIGHT_BYTES * weights.shape[1])
-    return replace(data, row_bytes=row_bytes), weights.shape[1:]
+    data = _as_dataset(sources, records, None).widened(_WEIGHT_BYTES * weights.shape[1])
+    return data, weights.shape[1:]
 
 
 def _as_dataset(sources: Any, records: Any, weights: Any) -> Dataset:
-    """With errors in the terms of `kernel_sum`."""
+    """`as_dataset`, with errors that use the names of `kernel_sum`'s arguments."""
     try:
         return as_dataset(sources, records, weights)
     except ValueError as error:

@@ -21,10 +21,6 @@ class Consensus:
     votes: bool
 
     @classmethod
-    def equal(cls, n_experts: int, n_pairs: int, votes: bool) -> Self:
-        return cls(np.full((n_experts, n_pairs), 1 / n_experts), votes)
-
-    @classmethod
     def fitted(cls, rule: str, sample: Block, margins: Array, owners: Array) -> Self:
         """`margins` has the shape (n, experts, k - 1). No expert is judged on the rows it owns."""
         _, n_experts, n_rivals = margins.shape
@@ -54,7 +50,7 @@ def _likelihood(margins: Array, unseen: Array, weight: Array) -> Array:
 
 
 def _least_squares(margins: Array, unseen: Array, weight: Array) -> Array:
-    """On a row of its own, an expert is taken to answer as the others do on average."""
+    """Fit `margins` (n, experts). On its own rows, each says the others' mean."""
     others = (margins * unseen).sum(axis=1) / unseen.sum(axis=1)
     margins = np.where(unseen, margins, others[:, None])
     curvature = (margins.T * weight) @ margins + _RIDGE * len(weight) * np.eye(margins.shape[1])

@@ -15,7 +15,7 @@ from reduce_svm.stored import Stored
 
 MOST_INPUTS = 2048
 _BATCH, _EPOCHS, _MOST_STEPS = 256, 30, 1000
-_RATE, _DECAYS = 0.01, (0.9, 0.999)  # Adam's
+_RATE, _BETA1, _BETA2 = 0.01, 0.9, 0.999  # Adam's
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Gate:
 
     @serial_blas()
     def __call__(self, X: Matrix) -> Array:
-        """Shape (n, experts)."""
+        """Each expert's weight for each row of `X` (n, d): shape (n, experts)."""
         return self._units(self._inputs(X)) @ self.output[:-1] + self.output[-1]
 
     def combine(self, X: Matrix, values: Array) -> Array:
@@ -67,7 +67,7 @@ class Gate:
         return np.tanh(sums, out=sums)
 
     def gradient(self, inputs: Matrix, margins: Array, weight: Array) -> tuple[Array, Array]:
-        """Of the weighted sum of (y f - 1)^2, by `hidden` and by `output`.
+        """The gradient of the weighted sum of (y f - 1)^2, by `hidden` and by `output`.
 
         `margins` holds each expert's y s(x) in each of the row's pairs: shape (n, experts, k - 1).
         """
@@ -94,13 +94,13 @@ class Gate:
         for step, rows in enumerate(batches, 1):
             check_stop()
             slopes = gate.gradient(take_rows(inputs, rows), margins[rows], even)
-            unbiased = math.sqrt(1 - _DECAYS[1] ** step) / (1 - _DECAYS[0] ** step)
+            unbiased = math.sqrt(1 - _BETA2**step) / (1 - _BETA1**step)
             pace = unbiased * (1 - (step - 1) / n_steps)
             for layer, slope, (mean, square), rate in zip(
                 layers, slopes, moments, rates, strict=True
             ):
-                mean += (1 - _DECAYS[0]) * (slope - mean)
-                square += (1 - _DECAYS[1]) * (slope * slope - square)
+                mean += (1 - _BETA1) * (slope - mean)
+                square += (1 - _BETA2) * (slope * slope - square)
                 layer -= rate * pace * mean / (np.sqrt(square) + 1e-8)
         return gate
 

@@ -1,6 +1,6 @@
 """Many one-against-one SVMs, evaluated by one kernel sum and then combined."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -77,15 +77,12 @@ class Mixture(PairwiseModel):
                 sums = np.zeros(part.shape[0])
             yield rows, sums + self.biases[:, :, None]
 
-    def _combined(self, X: Matrix) -> Array:
+    def _expansion(self, X: Matrix) -> Array:  # type: ignore[override]
+        """Shape (pairs, n): the experts' combined values, in place of one model's kernel sum."""
         out = np.empty((len(self.bias), X.shape[0]))
         for rows, values in self._each(X):
             out[:, rows] = self.combiner.combine(X[rows], values)
         return out
-
-    @property
-    def _expansion(self) -> Callable[[Matrix], Array]:  # type: ignore[override]
-        return self._combined
 
     @property
     def _has_many_pairs(self) -> bool:
@@ -103,7 +100,7 @@ class Mixture(PairwiseModel):
         return out
 
     def pack(self) -> dict[str, Any]:
-        """What a `PairwiseModel` lacks."""
+        """The state to store beside that of a `PairwiseModel`."""
         return {"owners": self.owners, "expert_biases": self.biases, **self.combiner.pack()}
 
     @classmethod

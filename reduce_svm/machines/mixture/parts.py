@@ -52,7 +52,7 @@ class Gated:
 
     @classmethod
     def of(cls, gate: Gate, sample: Block, stands_for: Array, cap: float, seed: int) -> Self:
-        """Plays that through on the sample, whose rows each stand for some source rows."""
+        """Find `closes` on the sample, whose rows each count for `stands_for` (n,) rows."""
         keys = random_keys(seed, sample.rows)
         order = np.argsort(keys)
         n_experts, step = gate.output.shape[1], sum(gate.output.shape)

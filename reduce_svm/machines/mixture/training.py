@@ -16,7 +16,7 @@ from reduce_svm.machines.mixture.model import Mixture
 from reduce_svm.machines.mixture.parts import Dealt, Gated, ranks_in_class
 from reduce_svm.pipeline.job import Job
 from reduce_svm.pipeline.run import STALLED, Outcome
-from reduce_svm.sampling.classes import Classes, stands_for
+from reduce_svm.sampling.classes import Classes, standing_for_all, stands_for
 from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.solver.pool import Problem
 
@@ -43,7 +43,7 @@ class MixtureTrainer:
         return SamplePlan(self.seed, size / (data.n_rows or 1), _CLASS_FLOOR, room)
 
     def _seed(self, use: int) -> int:
-        """Independent of the seed that drew the sample, and of each other use's."""
+        """A seed for this `use`, independent of the sample's and of every other use's."""
         return int(np.random.default_rng([self.seed, use]).integers(2**63))
 
     def train(self, job: Job, classes: Classes, problem: Problem) -> Outcome:
@@ -55,7 +55,7 @@ class MixtureTrainer:
         row_bytes = 8 * n_experts * problem.n_classes * (job.memory.copies + 2)
         sample = self._thinned(classes.sample, _MARGINS_SHARE * job.memory.solver_bytes / row_bytes)
         # The sample favours small classes, which its weights must undo.
-        sample = replace(sample, weight=sample.weight * stands_for(sample, classes.counts))
+        sample = standing_for_all(sample, classes.counts)
         held = len(sample) * row_bytes
         school = School(job, classes, problem, n_experts, abstain=rule != "gate", held_bytes=held)
         if rule == "gate":
@@ -73,9 +73,8 @@ class MixtureTrainer:
 
     def _agreed(self, school: School, sample: Block, rule: str) -> Mixture:
         parts = Dealt.of(school.classes.sample, school.n_experts, self._seed(0))
-        equal = Consensus.equal(
-            school.n_experts, math.comb(school.problem.n_classes, 2), rule == "vote"
-        )
+        shape = school.n_experts, math.comb(school.problem.n_classes, 2)
+        equal = Consensus(np.full(shape, 1 / school.n_experts), votes=rule == "vote")
         mixture = Mixture.of(school.experts("experts", parts), equal)
         if rule in ("vote", "mean"):
             return mixture
@@ -124,7 +123,7 @@ class MixtureTrainer:
         return sample.take(np.flatnonzero(~unseen)), sample.take(np.flatnonzero(unseen))
 
     def _first_gate(self, school: School, sample: Block) -> Gate:
-        """Takes its memory out of the school's."""
+        """An untrained gate, whose memory is taken out of the school's."""
         n_weights = self.n_hidden * (min(sample.X.shape[1], MOST_INPUTS) + school.n_experts)
         school.held_bytes += 8 * n_weights * _GATE_COPIES * school.job.engine.n_processes
         remedy = "lower n_hidden or n_experts"

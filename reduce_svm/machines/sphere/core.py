@@ -26,7 +26,7 @@ class Core:
         return 1 / float(self.coef.sum())
 
     def rescale(self) -> bool:
-        """Restore that scale after a move. False if rounding has swallowed W."""
+        """Divide by the new W after a move. False if rounding has swallowed W."""
         squared_norm = float((self.coef * self.margin).sum())
         if not 0 < squared_norm < np.inf:
             return False

@@ -9,7 +9,7 @@ and Cheung (2005), Tsang, Kocsor and Kwok (2007), and Strack and Kecman.
 
 from typing import Any
 
-from reduce_svm.checks import check_choice, check_real, check_whole, refuse, seed_of
+from reduce_svm.checks import check_choice, check_share, check_whole, refuse, seed_of
 from reduce_svm.estimators.parameters import kernel_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.machines.machine import Machine
@@ -103,9 +103,7 @@ class SphereSVC(Machine):
 
     def _tol(self, name: str, rule: str) -> float:
         if self.tol is not None:
-            if check_real("tol", self.tol, "a number between 0 and 1") >= 1:
-                raise refuse("tol", self.tol, "a number between 0 and 1")
-            return float(self.tol)
+            return check_share("tol", self.tol, may_be_all=False)
         if rule != "radius":
             return 1e-3
         return 1e-6 if name == "core" else (1e-6 + 1 / (15_000 * self.C)) / (2 + 1 / self.C)

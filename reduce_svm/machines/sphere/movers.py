@@ -38,7 +38,7 @@ class Mover:
         raise NotImplementedError
 
     def move(self, core: Core, eps: float, progress: ProgressReporter) -> bool:
-        """One stretch of that work. False if it cannot be done at the core's precision."""
+        """Move the centre for a while. False if that cannot be done at the core's precision."""
         raise NotImplementedError
 
     def shortfall(self, core: Core, eps: float) -> Array:
@@ -159,7 +159,7 @@ class Ball(FixedSphere):
 
 
 def _largest(core: Core, values: Array) -> Array:
-    """From each class, since a step towards one class pushes the whole other one outwards."""
+    """Each class's rows of largest `values`: a step towards one class pushes the other out."""
     chosen = []
     for rows in map(np.flatnonzero, (core.gram.sign > 0, core.gram.sign < 0)):
         spare = max(0, len(rows) - _WALKERS)

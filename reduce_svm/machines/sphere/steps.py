@@ -5,15 +5,15 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.simd import filled, lanes, largest_tag, load, maximum, store, tagged
+from reduce_svm.solver.smo import FLAT
 
-_FLAT = 1e-12
 _RELAXATION = 1.5  # a step this much longer than the best still lowers W, and fewer are needed
 
 
 @no_alloc
 def _bend(square: Array, u: int, v: int) -> float:
     """The squared distance between two mapped rows."""
-    return max(np.float64(square[u, u]) + square[v, v] - 2 * np.float64(square[u, v]), _FLAT)
+    return max(np.float64(square[u, u]) + square[v, v] - 2 * np.float64(square[u, v]), FLAT)
 
 
 @no_alloc

@@ -61,10 +61,8 @@ class SphereTrainer:
         local = gram.points.space.local
         order = order_by_place(gram.points.matrix) if local else np.arange(len(block))
         codes, keys = block.y[order], random_keys(self.seed, block.rows)
-        progress, lowest = (
-            ProgressReporter(self.tol, pool.alpha, pool.pairs),
-            np.zeros(len(pool.pairs)),
-        )
+        progress = ProgressReporter(self.tol, pool.alpha, pool.pairs)
+        lowest = np.zeros(len(pool.pairs))
         firsts, seconds = np.triu_indices(problem.n_classes, 1)
 
         def enclose_pair(pair: int) -> None:
@@ -90,7 +88,7 @@ class SphereTrainer:
         return self._judged(outcome, float(lowest.min()))
 
     def _least_margin(self, problem: Problem, rows: Block, alpha: Array, bias: float) -> float:
-        """A lower bound on it, as a share of the support vectors' mean, from the model alone."""
+        """A lower bound on the rows' least margin, as a share of the support vectors' mean."""
         support, sign = np.flatnonzero(alpha), 1.0 - 2 * rows.y
         precise = self.method.stopping != "norm"  # whose margins may lie far from 1
         coef = (sign * alpha)[support, None]
