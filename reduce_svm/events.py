@@ -3,13 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from functools import partial
 
 logger = logging.getLogger("reduce_svm")
+
+COMPILING, NO_WORKERS = "compiling", "waiting for workers"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,47 @@ class BudgetProgress:
     held_out: dict[str, float]
 
     def __str__(self) -> str:
-        return f"pass {self.n_passes}, objective {self.objective:.6g}"
+        scores = (f"{name} {score:.2%}" for name, score in self.held_out.items() if name != "rows")
+        held_out = f"; held out: {listed}" if (listed := ", ".join(scores)) else ""
+        return f"pass {self.n_passes}, objective {self.objective:.6g}{held_out}"
+
+
+@dataclass(frozen=True)
+class Delay:
+    """The fit begins, or ceases, to be held up by `cause`: `COMPILING` or `NO_WORKERS`."""
+
+    cause: str
+    active: bool
+
+    def __str__(self) -> str:
+        return self.cause if self.active else f"no longer {self.cause}"
+
+
+@dataclass(frozen=True)
+class FoldScored:
+    """One fit of a search has been scored."""
+
+    candidate: str
+    fold: int
+    score: float
+
+    def __str__(self) -> str:
+        return f"{self.candidate} scored {self.score:.4g} on fold {self.fold}"
+
+
+@dataclass(frozen=True)
+class SearchProgress:
+    """`done` of `total` fits are scored. The `best` candidate has a mean `score` on `n_folds`."""
+
+    done: int
+    total: int
+    best: str = ""
+    score: float = 0.0
+    n_folds: int = 0
+
+    def __str__(self) -> str:
+        best = self.best and f"; best: {self.best}, scoring {self.score:.4g}"
+        return f"{self.done:,} of {self.total:,} fits{best}"
 
 
 @dataclass(frozen=True)
@@ -95,41 +136,77 @@ def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds))).removeprefix("0:")
 
 
-Event = Planned | BudgetProgress | StageStarted | PassProgress | SolveProgress | Stage
+Progress = PassProgress | SolveProgress | BudgetProgress | SearchProgress
+Event = Planned | StageStarted | Progress | Delay | FoldScored | Stage
 
-_listeners: ContextVar[tuple[Callable[[Event], None], ...]] = ContextVar("listeners", default=())
+Listener = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class _Audience:
+    """`own` listens to the innermost fit alone, and hears each event first."""
+
+    listeners: tuple[Listener, ...] = ()
+    own: tuple[Listener, ...] = ()
+    muted: bool = False
+
+    def hear(self, event: Event) -> None:
+        notable = isinstance(event, Stage) or event == Delay(NO_WORKERS, True)
+        logger.log(logging.INFO if notable else logging.DEBUG, "%s", event)
+        for listener in (*self.own, *self.listeners):
+            listener(event)
+
+
+_NOBODY = _Audience()
+_audience = ContextVar("audience", default=_NOBODY)
 
 
 @contextmanager
-def listening(listener: Callable[[Event], None]) -> Iterator[None]:
-    """Call `listener` with the events of every fit that this thread runs inside the block.
-
-    `SolveProgress` may come on one of the solver's helper threads.
-    """
-    token = _listeners.set((*_listeners.get(), listener))
+def _heard_by(change: Callable[[_Audience], _Audience]) -> Iterator[None]:
+    token = _audience.set(change(_audience.get()))
     try:
         yield
     finally:
-        _listeners.reset(token)
+        _audience.reset(token)
+
+
+def listening(listener: Listener) -> AbstractContextManager[None]:
+    """Call `listener` with the events of every fit that this thread runs inside the block.
+
+    Progress and `Delay` may come on other threads.
+    """
+    return _heard_by(lambda outer: replace(outer, listeners=(*outer.listeners, listener)))
+
+
+def following(listener: Listener) -> AbstractContextManager[None]:
+    """Like `listening`, but deaf while another is `following` inside the block."""
+    return _heard_by(lambda outer: replace(outer, own=(listener,)))
+
+
+def muted() -> AbstractContextManager[None]:
+    """The fits inside the block are steps of another: they reach no listener, and get no card."""
+    return _heard_by(lambda _: _Audience(muted=True))
+
+
+def is_muted() -> bool:
+    return _audience.get().muted
+
+
+def is_heard() -> bool:
+    return bool(_audience.get().own or _audience.get().listeners)
 
 
 def emit(event: Event) -> None:
-    _deliver(_listeners.get(), event)
+    _audience.get().hear(event)
 
 
-def start_stage(name: str) -> Callable[[int], None]:
+def start_stage(name: str, rows_in: int = 0) -> Callable[[int], None]:
     """Announce a pass outside a fit. Call the result with its rows once it is done."""
-    emit(StageStarted(name))
+    emit(StageStarted(name, rows_in))
     start = time.monotonic()
     return lambda rows: emit(Stage(name, rows, None, None, time.monotonic() - start))
 
 
-def emitter() -> Callable[[Event], None]:
+def emitter() -> Listener:
     """`emit` to this thread's listeners, from any thread."""
-    return partial(_deliver, _listeners.get())
-
-
-def _deliver(listeners: tuple[Callable[[Event], None], ...], event: Event) -> None:
-    logger.log(logging.INFO if isinstance(event, Stage) else logging.DEBUG, "%s", event)
-    for listener in listeners:
-        listener(event)
+    return _audience.get().hear

@@ -14,9 +14,6 @@ div.rsvm table :is(th, td) { padding: .2em .7em; text-align: right; white-space:
   border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums }
 div.rsvm table :is(th, td):first-child { text-align: left }
 .rsvm .running { font-weight: 600 }
-.rsvm .figures { display: flex; flex-wrap: wrap; gap: .5em 2.4em; margin: .6em 0 }
-.rsvm .figures b { display: block; font-size: 1.5em; font-weight: 600 }
-.rsvm .figures small { opacity: .7 }
 </style>"""
 _HEADINGS = ("stage", "rows in", "rows out", "support vectors", "seconds")
 _ROWS_COLOUR, _TIME_COLOUR = "#2a78d640", "#e8833a50"

@@ -43,13 +43,13 @@ class _GeneratedPiece:
                 yield batch.take(slice(row, min(row + step, count)))
 
 
-def _dataset(draw: Draw, n_rows: int, n_features: int, seed: int) -> Dataset:
+def _dataset(name: str, draw: Draw, n_rows: int, n_features: int, seed: int) -> Dataset:
     check_scalar(n_rows, "n_rows", Integral, min_val=1)
     check_scalar(seed, "seed", Integral, min_val=0)
     starts = range(0, n_rows, _PIECE_ROWS)
     pieces = [_GeneratedPiece(draw, seed, i, min(i + _PIECE_ROWS, n_rows)) for i in starts]
     lengths = tuple(piece.stop - piece.start for piece in pieces)
-    return Dataset(tuple(pieces), lengths, n_features, labelled=True)
+    return Dataset(tuple(pieces), lengths, n_features, labelled=True, name=f"synthetic.{name}")
 
 
 def _draw_line(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
@@ -82,18 +82,18 @@ def _draw_overlap(rng: np.random.Generator, n: int) -> tuple[Array, Array]:
 
 def line(n_rows: int, seed: int = 0) -> Dataset:
     """Li's straight border in the square (0, 40)^2. Fit with C=10, gamma=0.004."""
-    return _dataset(_draw_line, n_rows, 2, seed)
+    return _dataset("line", _draw_line, n_rows, 2, seed)
 
 
 def checkerboard(n_rows: int, seed: int = 0, noise: float = 0.0) -> Dataset:
     """A 4 x 4 board with the share `noise` of its labels flipped. Fit with C=10, gamma=4."""
     check_scalar(noise, "noise", Real, min_val=0, max_val=1)
-    return _dataset(partial(_draw_checkerboard, noise), n_rows, 2, seed)
+    return _dataset("checkerboard", partial(_draw_checkerboard, noise), n_rows, 2, seed)
 
 
 def overlap(n_rows: int, seed: int = 0) -> Dataset:
     """18 features and a Bayes error near 12%. Fit with C=1, gamma=0.115."""
-    return _dataset(_draw_overlap, n_rows, 18, seed)
+    return _dataset("overlap", _draw_overlap, n_rows, 18, seed)
 
 
 def arrays(data: Dataset) -> tuple[Array, Array, Array]:

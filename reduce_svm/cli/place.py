@@ -16,11 +16,14 @@ def working(arguments: Namespace) -> Iterator[None]:
     with ExitStack() as stack:
         if arguments.workers or arguments.scheduler:
             from reduce_svm.cli.cluster import connected
+            from reduce_svm.monitor.dashboard import add_page, page_link
 
             stack.enter_context(impatient(restore_cursor))  # a busy cluster is slow to answer
             client = stack.enter_context(connected(arguments.workers, arguments.scheduler))
             if not arguments.quiet:
-                print(f"Dashboard: {printable(client.dashboard_link)}", file=sys.stderr)
+                has_page = arguments.command == "train" and add_page(client)
+                link = page_link(client) if has_page else client.dashboard_link
+                print(f"Dashboard: {printable(link)}", file=sys.stderr)
         stack.callback(remove_copies)
         if not arguments.quiet:
             stack.enter_context(show_progress(keep=False))

@@ -62,6 +62,8 @@ class Dataset:
         What a row grows to in `steps`, if they widen it. Blocks are cut to allow for that.
     sources : tuple of InputPath
         The local files and folders that the rows come from, as far as they are known.
+    name : str
+        What displays call the data, such as its path. It holds no password or signature.
     lease : object
         Keeps a binary copy of text on disk for as long as it lives.
     """
@@ -80,6 +82,7 @@ class Dataset:
     n_kept: int | None = None
     row_bytes: int = 0
     sources: tuple[InputPath, ...] = ()
+    name: str = ""
     lease: object = None
 
     @property

@@ -30,6 +30,7 @@ from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import lazy_array
 from reduce_svm.execution.settling import settled
 from reduce_svm.execution.stacking import stacked
+from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.memory import LEAST_ROOM_A_THREAD, MemoryPlan
 from reduce_svm.runtime.allocator import return_freed_memory
 
@@ -109,20 +110,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Returns `X`, or with `copy` its binary copy if it is text."""
         check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
         data, n_jobs = _as_table(X), check_jobs(self.n_jobs)
-        finished = start_stage("encode")
-        with open_engine(n_jobs, local=not is_lazy(X)) as engine:
-            plan, room = self._plan(engine, data.buffer_bytes)
-            if copy and data.text:
-                X = data = settled(data, n_jobs)
-            rows = labelled_rows(data).with_room(_BUFFER_SHARE * room / engine.slots)
-            profiles = Profiles.of(engine, rows, _SUMMARY_SHARE * room / engine.slots)
-            codes = self._codes(engine, rows, profiles, plan, _WORD_SHARE * room)
-        # Or the next step would start on top of it.
-        pa.default_memory_pool().release_unused()
-        return_freed_memory()
-        finished(int(profiles.cells[:, 0].sum()))
-        if not any(code.suffixes() for code in codes):
-            raise ValueError("No column is left as a feature: all are ids or a saved index.")
+        with watched(self, False, data):
+            finished = start_stage("encode", data.n_rows or 0)
+            with open_engine(n_jobs, local=not is_lazy(X)) as engine:
+                plan, room = self._plan(engine, data.buffer_bytes)
+                if copy and data.text:
+                    X = data = settled(data, n_jobs)
+                rows = labelled_rows(data).with_room(_BUFFER_SHARE * room / engine.slots)
+                profiles = Profiles.of(engine, rows, _SUMMARY_SHARE * room / engine.slots)
+                codes = self._codes(engine, rows, profiles, plan, _WORD_SHARE * room)
+            # Or the next step would start on top of it.
+            pa.default_memory_pool().release_unused()
+            return_freed_memory()
+            finished(int(profiles.cells[:, 0].sum()))
+            if not any(code.suffixes() for code in codes):
+                raise ValueError("No column is left as a feature: all are ids or a saved index.")
         self.codes_ = codes
         remember_features(self, data)
         return X

@@ -1,6 +1,9 @@
 """The tasks of a search: preparing a fold, and walking it along C."""
 
+import math
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,6 +18,7 @@ from sklearn.utils import _safe_indexing
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.svc import TwoStageSVC
+from reduce_svm.events import Event, FoldScored, SearchProgress, emit, emitter, listening, muted
 from reduce_svm.execution.branches import branch_out
 from reduce_svm.execution.engine import Engine
 
@@ -38,6 +42,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Fold:
+    number: int
     train: Any
     test: Any
 
@@ -72,9 +77,36 @@ class Scoring:
 class _Prepared:
     """`steps` are the fitted preprocessing that `test` has yet to pass, if any."""
 
+    number: int
     train: Rows
     test: Rows
     steps: Any = None
+
+
+class _Tally:
+    """Sums up a search's `FoldScored` events, which may come on any thread, as `SearchProgress`."""
+
+    def __init__(self, total: int) -> None:
+        self._total, self._emit, self._lock = total, emitter(), threading.Lock()
+        # By fold, since a task that a lost worker ran is run again.
+        self._scores: dict[str, dict[int, float]] = defaultdict(dict)
+        self._emit(SearchProgress(0, total))
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, FoldScored):
+            with self._lock:
+                self._scores[event.candidate][event.fold] = event.score
+                self._emit(self._progress())
+
+    def _progress(self) -> SearchProgress:
+        means = {name: sum(folds.values()) / len(folds) for name, folds in self._scores.items()}
+        best = max(means, key=lambda name: -math.inf if math.isnan(means[name]) else means[name])
+        done = sum(map(len, self._scores.values()))
+        return SearchProgress(done, self._total, best, means[best], len(self._scores[best]))
+
+
+def candidate_name(C: float, gamma: Any) -> str:
+    return f"C={C}, gamma={gamma}"
 
 
 def walk_paths(
@@ -99,11 +131,14 @@ def walk_paths(
             steps = clone(steps).set_params(**serial)
     prepare = partial(_prepare_fold, steps, bool(scoring.last_step), rows)
     rising = sorted(set(Cs))
-    walks = [partial(_walk_path, clone(svc).set_params(gamma=g), rising, scoring) for g in gammas]
-    if together:
-        paths = branch_out(engine, "search", prepare, folds, walks)
-    else:
-        paths = [walk(fold) for fold in map(prepare, folds) for walk in walks]
+    with listening(_Tally(len(folds) * len(set(map(str, gammas))) * len(rising))):
+        # Local threads have no listeners of their own; a worker's are relayed.
+        walk = partial(_walk_path, emitter() if engine.is_local else emit, rising, scoring)
+        walks = [partial(walk, clone(svc).set_params(gamma=gamma)) for gamma in gammas]
+        if together:
+            paths = branch_out(engine, "search", prepare, folds, walks)
+        else:
+            paths = [walk(fold) for fold in map(prepare, folds) for walk in walks]
     table = np.reshape(paths, (len(folds), len(gammas), len(rising), -1))
     return table[:, :, list(map(rising.index, Cs))].T.reshape(len(Result._fields), -1, len(folds))
 
@@ -112,19 +147,20 @@ def _prepare_fold(steps: Any, raw_test: bool, rows: Rows, fold: Fold) -> _Prepar
     """The fold's rows, through preprocessing that has seen its training part alone."""
     train, test = rows.take(fold.train), rows.take(fold.test)
     if steps is None:
-        return _Prepared(train, test)
+        return _Prepared(fold.number, train, test)
     steps = clone(steps)
     with _in_a_fold(train, "the preprocessing"):
         train = replace(train, X=steps.fit_transform(train.X, train.y))
         if raw_test:
-            return _Prepared(train, test, steps)
-        return _Prepared(train, replace(test, X=steps.transform(test.X)))
+            return _Prepared(fold.number, train, test, steps)
+        return _Prepared(fold.number, train, replace(test, X=steps.transform(test.X)))
 
 
 @contextmanager
 def _in_a_fold(rows: Rows, what: str) -> Iterator[None]:
     try:
-        yield
+        with muted():
+            yield
     except Exception as error:
         numbers = "" if isinstance(rows.X, Dataset) else " Row numbers count within that fold."
         error.add_note(f"Raised by {what}, in a fold of the search.{numbers}")
@@ -132,15 +168,21 @@ def _in_a_fold(rows: Rows, what: str) -> Iterator[None]:
 
 
 def _walk_path(
-    svc: TwoStageSVC, values: Sequence[float], scoring: Scoring, fold: _Prepared
+    announce: Callable[[Event], None],
+    values: Sequence[float],
+    scoring: Scoring,
+    svc: TwoStageSVC,
+    fold: _Prepared,
 ) -> list[Result]:
     """Each of the rising `values` of C starts from the solution before it."""
     results, warm, train = [], None, fold.train
     for C in values:
         model, start = clone(svc).set_params(C=C), time.monotonic()
-        with _in_a_fold(train, f"C={C}, gamma={svc.gamma}"):
+        candidate = candidate_name(C, svc.gamma)
+        with _in_a_fold(train, candidate):
             warm = model.fit_from(warm, train.X, train.y, train.weight)
             fitted = time.monotonic()
             score = scoring(fold.steps, model, fold.test)
         results.append(Result(score, fitted - start, time.monotonic() - fitted))
+        announce(FoldScored(candidate, fold.number, score))
     return results

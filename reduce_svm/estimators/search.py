@@ -22,12 +22,13 @@ from reduce_svm.checks import check_choice
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.tables import as_array, as_pandas, collected
 from reduce_svm.estimators.parameters import check_jobs
-from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, walk_paths
+from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, candidate_name, walk_paths
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.estimators.user_kernel import is_user_kernel
-from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.events import Planned, SearchProgress, emit, muted, start_stage
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.settling import copied
+from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.prepare import scale_gamma
 from reduce_svm.sampling.splitting import splittable
 
@@ -99,25 +100,31 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             check_choice("refit", self.refit, (True, False))
         Cs = _values(svc, "C", _DEFAULT_C if self.C is None else self.C)
         gammas = [svc.gamma] if self.gamma is None else _values(svc, "gamma", self.gamma)
-        rows, folds = self._folds(X, y, sample_weight, groups)
-        if self.gamma is None and svc.kernel != "linear":
-            gammas = _default_gammas(steps, rows)
-
-        weighted = rows.weight is not None and _takes_weights(scorer)
         last_step = prefix.removesuffix("__") if callable(self.scoring) else ""
-        scoring = Scoring(scorer, weighted, last_step)
-        emit(StageStarted("search"))
-        start = time.monotonic()
-        with open_engine(check_jobs(self.n_jobs)) as engine:
-            table = walk_paths(engine, steps, svc, scoring, rows, folds, Cs, gammas)
-        n_rows = rows.X.n_rows if is_lazy(rows.X) else len(rows.y)
-        emit(Stage("search", n_rows, None, None, time.monotonic() - start))
+        with watched(self, svc.verbose, X):
+            emit(Planned(("folds", "search")))
+            finished = start_stage("folds")
+            rows, folds = self._folds(X, y, sample_weight, groups)
+            if self.gamma is None and svc.kernel != "linear":
+                with muted():
+                    gammas = _default_gammas(steps, rows)
+            finished(n_rows := rows.X.n_rows if is_lazy(rows.X) else len(rows.y))
 
-        for name in ("best_estimator_", "best_score_", "refit_time_"):  # of an earlier fit
-            self.__dict__.pop(name, None)
-        self.scorer_ = scorer
-        candidates = [{f"{prefix}C": C, f"{prefix}gamma": g} for C, g in product(Cs, gammas)]
-        self._record(candidates, table)
+            weighted = rows.weight is not None and _takes_weights(scorer)
+            scoring, finished = Scoring(scorer, weighted, last_step), start_stage("search", n_rows)
+            with open_engine(check_jobs(self.n_jobs)) as engine:
+                table = walk_paths(engine, steps, svc, scoring, rows, folds, Cs, gammas)
+
+            for name in ("best_estimator_", "best_score_", "refit_time_"):  # of an earlier fit
+                self.__dict__.pop(name, None)
+            self.scorer_ = scorer
+            candidates = [{f"{prefix}C": C, f"{prefix}gamma": g} for C, g in product(Cs, gammas)]
+            self._record(candidates, table)
+            # Ties, and a callable `refit`, may have decided otherwise than the running tally.
+            chosen = candidate_name(*self.best_params_.values())
+            score, n_fits = table[0, self.best_index_].mean(), table[0].size
+            emit(SearchProgress(n_fits, n_fits, chosen, float(score), len(folds)))
+            finished(n_rows)
 
         if self.refit:
             start, best = time.monotonic(), clone(self.estimator).set_params(**self.best_params_)
@@ -143,14 +150,14 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
             if not splits:
                 raise ValueError("cv gave no folds. A generator of them serves only one fit.")
-            return Rows(X, y, weight), [Fold(*split) for split in splits]
+            return Rows(X, y, weight), [Fold(i, *split) for i, split in enumerate(splits)]
         k = 5 if self.cv is None else self.cv
         if not isinstance(k, Integral) or int(k) < 2 or groups is not None:
             raise ValueError("With lazy input, cv must be a number of folds from 2, and no groups.")
         data = copied(as_dataset(X, y, weight))
         if not data.labelled:
             raise ValueError("A search needs labels: pass y, or name them with read(target=).")
-        return Rows(data), [Fold(*pair) for pair in splittable(data).folds(int(k))]
+        return Rows(data), [Fold(i, *pair) for i, pair in enumerate(splittable(data).folds(int(k)))]
 
     def _record(self, candidates: list[dict[str, Any]], table: Any) -> None:
         results: dict[str, Any] = {"params": candidates}

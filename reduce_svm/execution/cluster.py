@@ -21,7 +21,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset, Piece
 from reduce_svm.dataset.in_memory import HeldPiece
 from reduce_svm.dataset.packing import packed
-from reduce_svm.events import logger
+from reduce_svm.events import NO_WORKERS, Delay, emit
 from reduce_svm.execution.engine import Engine, Graph, Result
 from reduce_svm.execution.relay import Relay
 from reduce_svm.execution.workers import require_package, scratch_on_workers
@@ -110,11 +110,16 @@ class ClusterEngine(Engine):
         self._relay = Relay(client)
         self.workers: dict[str, Any] = {}
         self._limits: list[int] = []
+        self._has_workers = True
         self._count_workers()
 
     def _count_workers(self) -> None:
         """While there are none, the last ones stand for those that will come."""
-        self.workers = self.client.scheduler_info(n_workers=-1)["workers"] or self.workers
+        present = self.client.scheduler_info(n_workers=-1)["workers"]
+        if self._has_workers != bool(present):
+            self._has_workers = bool(present)
+            emit(Delay(NO_WORKERS, active=not present))
+        self.workers = present or self.workers
         self._counted = time.monotonic()
         self.slots = max(1, sum(worker["nthreads"] for worker in self.workers.values()))
         self.n_processes = 1 + len(self.workers)
@@ -130,7 +135,6 @@ class ClusterEngine(Engine):
             self._await_worker()
 
     def _await_worker(self) -> None:
-        logger.info("Waiting for the cluster's first worker.")
         while not self.workers:
             # An adaptive cluster starts a worker only for a task.
             task = self._submit("wait", int)
@@ -152,8 +156,10 @@ class ClusterEngine(Engine):
             return None if found else "the cluster has no workers yet"
         return f"{len(lacking)} of {len(found)} workers cannot use a GPU: {lacking[0]}"
 
-    def runner(self, n_tasks: int) -> Callable[..., Any]:
-        return _WorkerRunner(self._n_jobs, n_tasks <= len(self.workers), self.device)
+    def runner(self, n_tasks: int, solves: bool = False) -> Callable[..., Any]:
+        """With `solves`, the tasks' solvers report their progress."""
+        run = _WorkerRunner(self._n_jobs, n_tasks <= len(self.workers), self.device)
+        return partial(self._relay.sender(solves), run)
 
     def stage(self, name: str) -> AbstractContextManager[Any]:
         super().stage(name)
@@ -235,7 +241,7 @@ class ClusterEngine(Engine):
     def call_each(
         self, name: str, function: Callable[..., Result], calls: Sequence[tuple[Any, ...]]
     ) -> list[Result]:
-        run = partial(self._relay.sender(), self.runner(len(calls)))
+        run = self.runner(len(calls), solves=True)
         return self._wait([self._submit(name, partial(run, function, *call)) for call in calls])
 
     def _hold(self, folder: str, own: bool) -> None:

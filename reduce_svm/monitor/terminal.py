@@ -1,19 +1,36 @@
 """Progress on standard error."""
 
 import sys
+import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console, Group
+from rich.console import Console, Group, RenderableType
 from rich.live import Live
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 
-from reduce_svm.events import Event, PassProgress, SolveProgress, Stage, StageStarted, listening
+from reduce_svm.events import (
+    NO_WORKERS,
+    Delay,
+    Event,
+    PassProgress,
+    Planned,
+    SearchProgress,
+    Stage,
+    clock,
+    listening,
+)
+from reduce_svm.monitor.state import FitState
 from reduce_svm.monitor.text import printable
+from reduce_svm.runtime.compiling import announcing_compilation
 
 _RECENT_STAGES = 12
+_BAR_WIDTH = 16
 
 
 @contextmanager
@@ -24,13 +41,13 @@ def show_progress(keep: bool = True) -> Iterator[None]:
     """
     console = Console(stderr=True, force_jupyter=False)
     if not (console.is_interactive and sys.stderr.isatty()):
-        with listening(_print_finished):
+        with listening(_print_plainly):
             yield
         return
     display = _Display(console, keep)
     # Standard output may be a file of results, which must not be drawn into the terminal.
     live = Live(console=console, get_renderable=display.draw, transient=True, redirect_stdout=False)
-    with live, listening(display.update):
+    with live, listening(display.update), announcing_compilation():
         yield
 
 
@@ -43,39 +60,45 @@ def _describe(stage: Stage) -> str:
     return f"{printable(stage.name):<12}{stage.seconds:>8.2f} s  {stage.counts}"
 
 
-def _print_finished(event: Event) -> None:
+def _print_plainly(event: Event) -> None:
     if isinstance(event, Stage):
         print(_describe(event), file=sys.stderr, flush=True)
+    elif event == Delay(NO_WORKERS, True):
+        print(event, file=sys.stderr, flush=True)
 
 
 class _Display:
+    """The finished stages, a line for the running one, and a line for those to come."""
+
     def __init__(self, console: Console, keep: bool) -> None:
         self._recent: deque[Text] = deque(maxlen=_RECENT_STAGES)
         self._show_finished = console.print if keep else self._recent.append
-        self._running = Progress(
-            TextColumn("{task.description:<12}", markup=False),
-            SpinnerColumn("line"),
-            TimeElapsedColumn(),
-            BarColumn(16),
-            TextColumn("{task.fields[detail]}", markup=False),
-            console=console,
-        )
-        self._task = self._running.add_task("", visible=False, detail="")
-
-    def draw(self) -> Group:
-        return Group(*self._recent, self._running)
+        self._state, self._lock = FitState(), threading.Lock()
+        self._spinner = Spinner("line", style="progress.spinner")
 
     def update(self, event: Event) -> None:
-        match event:
-            case StageStarted(name):
-                self._running.remove_task(self._task)
-                self._task = self._running.add_task(printable(name), total=None, detail="")
-            case PassProgress(done, total):
-                # A full bar would stop the clock, and a stage goes on after its pass.
-                completed = min(done, total - 1e-6)
-                self._running.update(self._task, completed=completed, total=total, detail=event)
-            case SolveProgress():
-                self._running.update(self._task, detail=event)
-            case Stage():
-                self._running.update(self._task, visible=False)
-                self._show_finished(Text(_describe(event)))
+        with self._lock:
+            self._state.update(event)
+        if isinstance(event, Stage):
+            self._show_finished(Text(_describe(event)))
+
+    def draw(self) -> Group:
+        with self._lock:
+            state = self._state
+            lines: list[RenderableType] = list(self._recent)
+            if state.running or state.delay:
+                lines.append(self._running_line())
+            if state.to_come and state.running:
+                lines.append(Text(printable(Planned(tuple(state.to_come))), style="dim"))
+        return Group(*lines)
+
+    def _running_line(self) -> Table:
+        state, line = self._state, Table.grid(padding=(0, 1))
+        name = Text(f"{printable(state.running.name if state.running else ''):<12}")
+        elapsed = Text(clock(time.monotonic() - state.stage_started), style="progress.elapsed")
+        bar = ProgressBar(total=None, width=_BAR_WIDTH)
+        if isinstance(state.progress, PassProgress | SearchProgress):
+            bar.update(state.progress.done, state.progress.total)
+        detail = Text(printable(state.delay or state.progress or ""))
+        line.add_row(name, self._spinner, elapsed, bar, detail)
+        return line

@@ -154,7 +154,8 @@ def read(
         data = read_csv(files, request, options, as_columns(as_text) or ())
     if trim_labels:
         data = data.map(partial(_trim_labels, trim_labels))
-    return splittable(replace(data, sources=data.sources + named_sources(entries)))
+    name = public(entries[0]) + (f" and {len(entries) - 1:,} more" if entries[1:] else "")
+    return splittable(replace(data, sources=data.sources + named_sources(entries), name=name))
 
 
 def _trim_labels(characters: str, block: Block) -> Block:

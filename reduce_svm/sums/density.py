@@ -19,6 +19,7 @@ from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.execution.passes import stream
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.monitor.watch import watched
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator, all_rows, held_terms, lasting_rows
 from reduce_svm.sums.logarithms import log_sums
@@ -71,7 +72,7 @@ class KernelDensity(DensityMixin, SumEstimator):
         if not (isinstance(self.bandwidth, str) and self.bandwidth == "auto"):
             bandwidth = check_real("bandwidth", self.bandwidth, "'auto' or a positive number")
         given = as_dataset(X, None, sample_weight)
-        with self._job() as job:
+        with watched(self, False, given), self._job() as job:
             data = weighted_rows(all_rows(job, given))
             found = ColumnMoments.of(job, data)
             bandwidth, n_rows = (

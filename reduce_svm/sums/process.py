@@ -20,6 +20,7 @@ from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import check_device, kernel_of
 from reduce_svm.execution.engine import Engine
 from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.sampling.survey import SamplePlan
@@ -119,7 +120,7 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         noise = _optional_variance("noise_variance", self.noise_variance)
         rank = None if self.rank is None else check_whole("rank", self.rank, 0)
         given = self._labelled(X, y, sample_weight)
-        with self._job() as job:
+        with watched(self, False, given), self._job() as job:
             data = with_targets(job.numeric(given))
             rows, rank = _gather(job, weighted_rows(data), rank)
             gamma = choice.gamma

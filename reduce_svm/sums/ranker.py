@@ -16,6 +16,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
 from reduce_svm.estimators.features import remember_features
+from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.devices import where_it_pays
 from reduce_svm.sampling.survey import SamplePlan
@@ -98,7 +99,7 @@ class WMWRanker(BlockEstimator):
             raise refuse("n_groups", self.n_groups, f"at most {MOST_GROUPS}")
         named = None if self.preferences is None else Groups.preferring(self.preferences)
         given = self._labelled(X, y, sample_weight)
-        with self._job() as job:
+        with watched(self, False, given), self._job() as job:
             data = weighted_rows(job.numeric(given))
             column_bytes = _COLUMN_BYTES * (data.n_features or 0)
             job.memory.require_solver(

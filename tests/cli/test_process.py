@@ -1,10 +1,12 @@
 """What only a process of its own can show: start-up, signals, pipes and workers."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from urllib.request import urlopen
 
 import numpy as np
 import psutil
@@ -86,7 +88,9 @@ def test_under_nohup_a_closed_terminal_ends_nothing(noise, start):
 
 def test_workers_listen_on_loopback_and_ctrl_c_leaves_nothing(tmp_path, noise, start):
     process = start("train noise.npy --target -1 -C 100 --finish exact -o m --workers 1")
-    assert process.stderr.readline().startswith("Dashboard: http://127.0.0.1:")
+    link = re.fullmatch(r"Dashboard: (http://127.0.0.1:\d+/fits)\n", process.stderr.readline())[1]
+    with urlopen(link) as reply:
+        assert b'<div id="fits">' in reply.read()
     assert process.stderr.readline().startswith("survey")
     family = [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
     sockets = [socket for member in family for socket in member.net_connections()]

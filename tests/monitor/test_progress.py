@@ -1,17 +1,29 @@
 import logging
+import re
 from dataclasses import replace
 from html import escape
 from types import SimpleNamespace
 
 import nbformat
+import numba
 import numpy as np
 from nbclient import NotebookClient
 
 import reduce_svm as rs
-from reduce_svm.events import PassProgress, SolveProgress, Stage, StageStarted
+from reduce_svm.events import (
+    BudgetProgress,
+    Delay,
+    PassProgress,
+    Planned,
+    SolveProgress,
+    Stage,
+    StageStarted,
+    listening,
+)
 from reduce_svm.execution.pace import Pace
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.monitor.board import Board
+from reduce_svm.monitor.card import Card
+from reduce_svm.monitor.watch import watched
 from reduce_svm.solver.descent import Descent
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.limits import Limits
@@ -39,7 +51,7 @@ def test_support_vectors_are_counted_through_shrinking():
         aside = sum(np.count_nonzero(coef[rows]) for coef, rows in descent._set_aside)
         counts.append((n_support, aside))
 
-    descent = Descent(HostSteps(), 0, 1e9, Limits(progress=SimpleNamespace(due=0, beat=beat)))
+    descent = Descent(HostSteps(), 0, 1e9, Limits(progress=SimpleNamespace(due=0, report=beat)))
     descent.run(Gram.of(Kernel("rbf", 0.115), X), variables, 1e-3)
     # The last shrunk problem ends on the solution, with many support vectors set aside.
     n_support, (last_shrunk, aside) = np.count_nonzero(variables.coef), counts[-2]
@@ -55,17 +67,69 @@ def test_time_left_follows_the_pace_or_is_not_given():
     assert str(PassProgress(2, 8, 90)) == "25% of the pass, about 01:30 left"
 
 
-def test_a_board_shows_the_running_stage():
-    board = Board(MARKUP)
-    board.update(Stage("stage 1", 4_000, None, 321, 0.5))
-    board.update(StageStarted(MARKUP, 9_000_000))
-    board.update(PassProgress(1, 4, 7_200))
-    html = board.html()
+def test_a_card_shows_the_running_stage():
+    card = Card(MARKUP, MARKUP)
+    card.update(Stage("stage 1", 4_000, None, 321, 0.5))
+    card.update(StageStarted(MARKUP, 9_000_000))
+    card.update(PassProgress(1, 4, 7_200))
+    html = card.html()
     assert all(text in html for text in ("<b>321</b>", "<b>25%</b>", "9,000,000"))
     assert "<b>2:00:00</b>" in html or "<b>1:59:" in html
-    assert MARKUP not in html and html.count(escape(MARKUP)) == 3
-    board.update(SolveProgress(0.25, 1e-3, 400, 2, 6))
-    assert "<b>2 of 6</b>" in board.html() and "left in this pass" not in board.html()
+    assert MARKUP not in html and html.count(escape(MARKUP)) == 4
+    card.update(SolveProgress(0.25, 1e-3, 400, 2, 6))
+    assert "<b>2 of 6</b>" in card.html() and "left in this pass" not in card.html()
+
+
+def test_a_card_shows_the_stages_done_running_and_to_come():
+    card = Card("", "")
+
+    def after(*names):
+        for name in names:
+            card.update(StageStarted(name))
+            if name != names[-1]:
+                card.update(Stage(name, 1, None, None, 0))
+        steps = re.findall(r'<li class="(.*?)">(.*?)</li>', card.html())
+        marks = {"done": "+", "current": ">", "to-come": "?"}
+        card.update(Stage(names[-1], 1, None, None, 0))
+        return ", ".join(marks[kind] + name for kind, name in steps)
+
+    card.update(Planned(("survey", "select", "stage 1", "budget fit")))
+    assert after("count") == ">count, ?survey, ?select, ?stage 1, ?budget fit"
+    assert after("survey", "stage 1") == "+count, +survey, >stage 1, ?budget fit"
+    card.update(Planned(("stage 2", "check", "calibrate")))
+    assert after("stage 2", "check 1", "refit 1", "check 2") == (
+        "+count, +survey, +stage 1, +stage 2, >check, ?calibrate"
+    )
+    card.conclude()
+    assert "calibrate" not in card.html()
+
+
+def test_a_budget_fit_shows_its_passes_and_not_the_share_of_one():
+    card = Card("", "")
+    card.update(StageStarted("budget fit"))
+    card.update(BudgetProgress(3, 1234.5, {"rows": 900, "stage 1": 0.875, MARKUP: 0.5}))
+    card.update(PassProgress(1, 2))
+    assert dict(re.findall(r"<b>(.*?)</b><small>(.*?)</small>", card.html())) == {
+        "3": "pass",
+        "1,234.5": "objective",
+        "87.50%": "held out: stage 1",
+        "50.00%": f"held out: {escape(MARKUP)}",
+    }
+
+
+def test_compiling_is_named_during_a_watched_fit_only():
+    inner = numba.njit(lambda: 7)
+    with listening((events := []).append):
+        with watched(None, True, None):
+            numba.njit(lambda: inner())()
+        numba.njit(lambda: 8)()
+    assert events == [Delay("compiling", True), Delay("compiling", False)]
+    card = Card("", "")
+    for event in (events[0], *events):  # two workers begin, and one ends
+        card.update(event)
+    assert ">Compiling<" in card.html()
+    card.update(events[1])
+    assert ">Running<" in card.html()
 
 
 def test_a_report_is_a_table_in_which_text_stays_text():
