@@ -10,7 +10,8 @@ from reduce_svm.archive import require
 from reduce_svm.arrays import Array, combine_rows, value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
-from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
+from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.user import PRECOMPUTED
 from reduce_svm.pipeline.report import Report
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.stored import Stored
@@ -34,11 +35,11 @@ class SupportVectorEstimator(BlockEstimator):
         return 1
 
     def _like_input(self, matrix: Any) -> Any:
-        sparse = sp.issparse(self._model.support.X) and not self._model.kernel.user
+        sparse = sp.issparse(self._model.support.X) and self._model.kernel.built_in
         return sp.csr_matrix(matrix) if sparse else matrix
 
     def _on_model_device(self, function: BlockFunction) -> BlockFunction:
-        if self._model.kernel.user:
+        if not self._model.kernel.built_in:
             return function
         support, linear = self._model.support, self._model.kernel.name == "linear"
         centres = len(self._model.bias) if linear else len(support)
@@ -54,7 +55,7 @@ class SupportVectorEstimator(BlockEstimator):
 
     @property
     def support_vectors_(self) -> Any:
-        if self._fitted.kernel.user:
+        if not self._fitted.kernel.built_in:
             return np.empty((0, 0))  # as in `SVC`
         return self._like_input(self._fitted.support.X.astype(np.float64, copy=False))
 

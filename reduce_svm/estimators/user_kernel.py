@@ -19,8 +19,7 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.in_memory import held
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.tables import as_pandas
-from reduce_svm.kernels.kernel import PRECOMPUTED, Kernel
-from reduce_svm.kernels.user import UserKernel, look_up, positions
+from reduce_svm.kernels.user import PRECOMPUTED, UserKernel, look_up, positions
 from reduce_svm.pipeline.settings import Settings
 from reduce_svm.solver.model import PairwiseModel
 
@@ -30,7 +29,7 @@ def is_user_kernel(kernel: Any) -> bool:
 
 
 def refuse_user_kernel(model: PairwiseModel, target: str) -> None:
-    if model.kernel.user:
+    if not model.kernel.built_in:
         raise ValueError(f"{target} cannot hold a callable or precomputed kernel.")
 
 
@@ -75,7 +74,7 @@ class UserKernelRows:
         if self.function is None:
             return replace(model, kernel=PRECOMPUTED)
         support = replace(model.support, X=take_rows(self.X, model.support.rows))
-        return replace(model, kernel=Kernel.of(UserKernel(self.function)), support=support)
+        return replace(model, kernel=UserKernel(function=self.function), support=support)
 
 
 def _holds_objects(X: Any) -> bool:

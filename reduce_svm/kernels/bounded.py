@@ -9,7 +9,7 @@ from reduce_svm.arrays import Array, Matrix, positions_by_code, take_rows, value
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.plain import plain_sums
-from reduce_svm.kernels.rounding import Lengths, Terms, error_bound
+from reduce_svm.kernels.rounding import BOUNDS, Lengths, Terms
 from reduce_svm.kernels.weights import SharedWeights
 
 _KEPT_WEIGHTS = 1 << 19  # beyond which each group lays out its own anew
@@ -67,7 +67,8 @@ class BoundedExpansion:
 
     def _of_group(self, X: Matrix, group: int, dtype: type, enough: float) -> tuple[Array, Array]:
         """The sums, of shape (m, n), and their errors, which broadcast to that."""
-        if dtype is np.longdouble or self._kernel.user or not self._weights.nnz:
+        error_bound = BOUNDS.get(self._kernel.name)
+        if error_bound is None or dtype is np.longdouble or not self._weights.nnz:
             weights = self._weights[:, self._groups[group]]
             return plain_sums(self._kernel, X, self._centres, weights, self._n_terms, dtype)
         if dtype not in self._expansions:
@@ -76,11 +77,11 @@ class BoundedExpansion:
         expansion = self._expansions[dtype]
         space, terms = expansion.space, self._terms.take(self._groups[group])
         rows = Lengths.of(space, X)
-        errors = error_bound(space, terms, rows.largest())
+        errors = error_bound(space, terms, rows.largest(), None)
         if errors.max() <= enough:
             return expansion(X, self._part(group)), errors
         if not space.kernel.decays:
-            return expansion(X, self._part(group)), error_bound(space, terms, rows)
+            return expansion(X, self._part(group)), error_bound(space, terms, rows, None)
         # Summed apart, the two signs also give the sum of the terms' magnitudes, at no more cost.
         gains, losses = np.split(expansion(X, self._part(group, 1), self._part(group, -1)), 2)
         return gains + losses, error_bound(space, terms, rows, gains - losses)
@@ -106,9 +107,9 @@ class BoundedExpansion:
 
 
 def precisions(kernel: Kernel) -> list[type]:
-    """Those in which its sums can be had, from the fastest."""
+    """The precisions in which its sums have a bound, from the fastest."""
     precise: list[type] = [np.float64, np.longdouble]
-    return precise if kernel.name in ("linear", "given") else [np.float32, *precise]
+    return [np.float32, *precise] if kernel.name in BOUNDS and kernel.name != "linear" else precise
 
 
 def _at_least_float64(dtype: type) -> Any:

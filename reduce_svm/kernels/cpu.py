@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
@@ -43,27 +43,24 @@ def _run(
     """`arguments` is called once for each thread."""
 
     def start() -> Callable[[Array], None]:
-        rest = (targets.shape, targets.rows, targets.workspace(), *arguments())
+        rest = (targets.layout, targets.rows, targets.workspace(), *arguments())
         return lambda tickets: loop(tickets, *rest)
 
     cost = targets.lanes * max(1, n_picks) * targets.cost
     run_tickets(targets.padded // targets.lanes, cost, start)
 
 
-def _add_sums(
-    out: Array,
+@singledispatch
+def add_sums(
     targets: Points,
     sources: Points,
+    out: Array,
     chosen: Sources,
     weights: tuple[Array, Array, Array],
 ) -> None:
+    """Add to `out`, of shape (outputs, `targets.padded`). `weights` is as in `loops.sum_loop`."""
     grouped, picks, order = chosen
     dtype, m = targets.space.dtype, len(picks)
-    if given := targets.space.kernel.user:
-        factors = weights[0][:, None] if len(out) == 1 else sp.csr_array(weights, (m, len(out)))
-        for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
-            out[:, : len(targets)] += factors[rows].T @ values
-        return
     if len(out) == 1 and (grid := Grid.if_it_pays(targets, sources, picks)):
         grid.add_sum(out[0], targets, sources.take(picks), weights[0])
         return
@@ -72,10 +69,10 @@ def _add_sums(
     if skips and m:
         own = sources.take(picks)
         boxes, panels, around = targets.boxes, own.panels, bounding_boxes(own.matrix, m)[0]
-    reach = 1.0 if targets.space.kernel.compact else targets.space.negligible_bits(m)
+    reach = targets.space.kernel.reach(targets.space.negligible_bits(m))
 
     def arguments() -> tuple[Any, ...]:
-        nearby = (boxes, panels, around, reach, order.copy(), picks.copy())
+        nearby = loops.Nearby(boxes, panels, around, reach, order.copy(), picks.copy())
         return grouped, picks, weights, out, nearby
 
     _run(loops.sum_loop, targets, m, arguments)
@@ -86,14 +83,9 @@ def empty_tile(targets: Points, n_rows: int) -> Array:
     return flat.reshape(n_rows, targets.padded)
 
 
-def tile_into(out: Array, places: Array, targets: Points, sources: Points, picks: Array) -> None:
+@singledispatch
+def tile_into(targets: Points, sources: Points, picks: Array, out: Array, places: Array) -> None:
     """Row `places[s]` of `out`, `targets.padded` wide, becomes k(sources[picks[s]], targets)."""
-    if given := targets.space.kernel.user:
-        out[places, len(targets) :] = 0
-        for rows, values in given.tiles(sources.matrix[picks], targets.matrix):
-            with np.errstate(over="ignore"):  # the solver then goes on in float64
-                out[places[rows], : len(targets)] = values
-        return
 
     def fill(part: slice) -> None:
         grouped, own, order = sources.as_sources(picks[part])
@@ -110,7 +102,7 @@ def _step(sources: Points, values: int) -> int:
 def tile(targets: Points, sources: Points, picks: Array | None = None) -> Array:
     picks = np.arange(len(sources)) if picks is None else picks
     out = empty_tile(targets, len(picks))
-    tile_into(out, np.arange(len(picks)), targets, sources, picks)
+    tile_into(targets, sources, picks, out, np.arange(len(picks)))
     return out
 
 
@@ -126,7 +118,7 @@ def kernel_sum(targets: Points, sources: Points, picks: Array, weights: Array) -
 
     def add(part: slice) -> None:
         own = picks[part]
-        _add_sums(out, targets, sources, sources.as_sources(own), (weights[part], own, own))
+        add_sums(targets, sources, out, sources.as_sources(own), (weights[part], own, own))
 
     values = _COPIED_VALUES if sources.space.direct else _GROUPED_VALUES
     in_parts(len(picks), _step(sources, values), add)
@@ -139,5 +131,5 @@ def kernel_sums(targets: Points, sources: Points, weights: SharedWeights) -> Arr
     out[:] = 0
     whole = len(weights.picks) == len(sources)  # as in a model, which may be asked for one row
     chosen = sources.all_as_sources if whole else sources.as_sources(weights.picks)
-    _add_sums(out, targets, sources, chosen, weights.parts)
+    add_sums(targets, sources, out, chosen, weights.parts)
     return out[:, : len(targets)]

@@ -2,29 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from reduce_svm.arrays import Array, Matrix, combine_rows, dense_parts, squared_norms, take_rows
+from reduce_svm.arrays import Array, Matrix, combine_rows, dense_parts
 from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
 from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
 from reduce_svm.kernels.space import Space
-from reduce_svm.kernels.user import UserKernel
 
 _NARROW = 64  # columns up to which a dense copy of a block of sparse rows is no burden
 
 
-class _Weighted:
+class WeightedCentres:
     """`weights` has shape (centres, outputs), and `shared` is its layout for the sums."""
 
     def __init__(self, centres: Matrix, weights: Any) -> None:
         self.weights, self._centres = weights, centres
+
+    def __call__(self, X: Matrix, *weights: SharedWeights) -> Array:
+        """Shape (outputs, n). Other `weights` give their outputs instead, one after the other."""
+        raise NotImplementedError
 
     @cached_property
     def shared(self) -> SharedWeights:
@@ -39,7 +42,7 @@ class _Weighted:
         return SharedWeights(self._by_output[:, outputs].tocsr())
 
 
-class Expansion(_Weighted):
+class Expansion(WeightedCentres):
     """x -> sum over s of weights[s, output] * k(centres[s], x), for each output.
 
     Beyond rounding, a row's value does not depend on the rows that it is evaluated with.
@@ -55,13 +58,9 @@ class Expansion(_Weighted):
         self.space, self._points = space, space.embed(centres)
 
     def __call__(self, X: Matrix, *weights: SharedWeights) -> Array:
-        """Shape (outputs, n). Other `weights` give their outputs instead, one after the other."""
         points, weights, width = self._points, weights or (self.shared,), self._centres.shape[1]
         if X.shape[1] > width:
-            # The centres are zero in the further columns, which then only add to each distance.
-            kernel, sums = points.space.kernel, self(X[:, :width], *weights)
-            decay = kernel.gamma * squared_norms(X[:, width:])
-            return sums * np.exp(-decay) if kernel.uses_distance else sums
+            return self(X[:, :width], *weights) * points.space.kernel.factor_of(X[:, width:])
         assert X.shape[1] == width  # the compiled loops check no bounds
         if sp.issparse(X) and not (points.space.sparse or points.space.on_gpu or width <= _NARROW):
             return np.hstack([self._sums(part, weights) for _, part in dense_parts(X)])
@@ -102,17 +101,6 @@ def _folded(kernel: Kernel, centres: Matrix, weights: Any) -> tuple[Space, Matri
     return Space.suited_to(kernel, sums, np.float64), sums
 
 
-class UserExpansion(_Weighted):
-    """An `Expansion` of a kernel that the user supplies, whose rows may be anything."""
-
-    def __init__(self, given: UserKernel, centres: Matrix, weights: Any) -> None:
-        super().__init__(centres, weights)
-        self._given = given
-
-    def __call__(self, X: Matrix, weights: SharedWeights | None = None) -> Array:
-        weights = weights or self.shared
-        factors = sp.csr_array(weights.parts, (len(weights.picks), weights.n_outputs))
-        sums = np.zeros((weights.n_outputs, X.shape[0]))
-        for rows, values in self._given.tiles(X, take_rows(self._centres, weights.picks)):
-            sums[:, rows] = (values @ (factors.toarray() if len(sums) == 1 else factors)).T
-        return sums
+@singledispatch
+def expansion_of(kernel: Kernel, centres: Matrix, weights: Any, precise: bool) -> WeightedCentres:
+    return Expansion(kernel, centres, weights, precise)

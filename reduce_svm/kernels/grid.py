@@ -90,7 +90,7 @@ class Grid:
         # Along the last axis, reading the grid is a dot product with each of its lines.
         n_lines, width = cells.shape
         lines = Points(targets.space.of_dot_products, cells.astype(dtype))
-        groups = grouped(lines.shape, lines.rows, np.arange(n_lines))
+        groups = grouped(lines.layout, lines.rows, np.arange(n_lines))
         # A line's nodes on the other two axes. Node `n_nodes` stands for an absent one, and is 1.
         crossings = np.full((2, n_lines), n_nodes)
         places = np.indices(np.diff(self.edges)[:-1].tolist()).reshape(d - 1, n_lines)
@@ -102,7 +102,9 @@ class Grid:
         def start() -> Any:
             values = aligned_empty((n_nodes + 1) * targets.lanes, dtype)
             values[:] = 1
-            workspace = (values, slots, aligned_empty(loops.BATCH * targets.lanes, dtype))
+            workspace = loops.Workspace(
+                values, slots, aligned_empty(loops.BATCH * targets.lanes, dtype)
+            )
             return lambda tickets: _read(tickets, workspace, *reading)
 
         run_tickets(len(out) // targets.lanes, targets.lanes * (cells.size + 16 * n_nodes), start)

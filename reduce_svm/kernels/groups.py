@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.kernels.loops import CLOSENESS, GROUP, Rows, Shape
+from reduce_svm.kernels.loops import CLOSENESS, GROUP, Layout, Rows
 from reduce_svm.runtime.jit import inline, jit, no_alloc
 from reduce_svm.runtime.simd import item
 
@@ -61,17 +61,17 @@ def _pattern_keys(rows: Rows, picks: Array, bits: Array, keys: Array) -> None:
 
 
 @jit
-def grouped(shape: Shape, rows: Rows, picks: Array) -> Rows:
-    """The picked rows as (values, columns, each group's first entry, each row's offset).
+def grouped(layout: Layout, rows: Rows, picks: Array) -> Rows:
+    """The picked rows, with `starts` for each group.
 
-    For a distance, 2 x.z - |z|^2 is then a dot product plus the offset. The last row fills up the
-    last group. Direct differences need no groups, and read the rows where they lie.
+    For a distance, 2 x.z - |z|^2 is then a dot product plus the row's norm term. The last row fills
+    up the last group. Direct differences need no groups, and read the rows where they lie.
     """
-    form, direct, _, _, d, size = shape
-    if direct:
+    d, size = layout.n_features, layout.group
+    if layout.direct:
         return rows
     values, _, starts, half_norms = rows
-    n_groups, factor = -(-len(picks) // size), 2 if form <= CLOSENESS else 1
+    n_groups, factor = -(-len(picks) // size), 2 if layout.form <= CLOSENESS else 1
     members, offsets = np.empty(n_groups * size, np.int64), np.empty(n_groups * size, values.dtype)
     most = 1 if len(starts) else 1 + n_groups * d
     for s in range(len(members)):
@@ -80,7 +80,7 @@ def grouped(shape: Shape, rows: Rows, picks: Array) -> Rows:
         most += starts[row + 1] - starts[row] if len(starts) else 0
     most, merges = min(most, 1 + n_groups * d), size > 1 and len(starts) > 0
     firsts, slots = np.empty(n_groups + 1, np.int64), np.empty(d * merges, np.int64)
-    groups = (np.empty(most * size, values.dtype), np.empty(most, np.uint32), firsts, offsets)
+    groups = Rows(np.empty(most * size, values.dtype), np.empty(most, np.uint32), firsts, offsets)
     firsts[0] = 0
     for k in range(len(slots)):
         slots[k] = -1
@@ -100,9 +100,9 @@ def _add_dense(values: Array, members: Array, factor: int, d: int, groups: Rows,
         used = False
         for s in range(GROUP):
             value = item(values, item(members, s) * d + k)
-            groups[0][np.uintp(end * GROUP + s)] = value + value if factor == 2 else value
+            groups.values[np.uintp(end * GROUP + s)] = value + value if factor == 2 else value
             used |= value != 0
-        groups[1][np.uintp(end)] = k
+        groups.columns[np.uintp(end)] = k
         end += used
     return end
 
@@ -120,8 +120,8 @@ def _add_sparse(
             if size > 1:
                 entry = slots[column] = item(slots, column) if slots[column] >= first else end
                 for lane in range(GROUP):
-                    groups[0][np.uintp(end * GROUP + lane)] = 0
-            groups[0][np.uintp(entry * size + s)] = factor * item(values, at)
-            groups[1][np.uintp(entry)] = column
+                    groups.values[np.uintp(end * GROUP + lane)] = 0
+            groups.values[np.uintp(entry * size + s)] = factor * item(values, at)
+            groups.columns[np.uintp(entry)] = column
             end += entry == end
     return end

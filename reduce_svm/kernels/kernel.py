@@ -1,42 +1,62 @@
-"""The kernel functions: LIBSVM's, as it defines them, and Epanechnikov's."""
+"""The built-in kernels. docs/extending.md says how to add one."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
 
 from reduce_svm.archive import require
+from reduce_svm.arrays import Array, Matrix, squared_norms
 from reduce_svm.kernels import loops
-from reduce_svm.kernels.user import UserKernel, columns_at
 
-KERNEL_NAMES = ("rbf", "linear", "poly", "sigmoid")
-_FORMS = {
-    "rbf": loops.GAUSSIAN,
-    "linear": loops.POLYNOMIAL,
-    "poly": loops.POLYNOMIAL,
-    "sigmoid": loops.SIGMOID,
-    "epanechnikov": loops.EPANECHNIKOV,
-    "closeness": loops.CLOSENESS,
-    "given": -1,  # which never reaches the loops
+_LOG2_E = math.log2(math.e)
+
+
+class Family(NamedTuple):
+    """What the package knows of the kernels of one name."""
+
+    form: int  # the formula in the compiled loops
+    scale: Callable[[float], float]  # gamma -> the factor on the features that takes its place
+    definite: bool = False  # whether the dual is convex, so that a KKT point is the optimum
+    # bits -> the scaled squared distance beyond which values are below 2^-bits, if they decay
+    reach: Callable[[float], float] | None = None
+    # Whether it has a finite slope in the squared distance, which may then come from dot products.
+    smooth: bool = False
+    for_svms: bool = True
+
+
+FAMILIES = {
+    "rbf": Family(
+        loops.GAUSSIAN,
+        lambda gamma: math.sqrt(gamma * _LOG2_E),
+        definite=True,
+        reach=lambda bits: bits,
+        smooth=True,
+    ),
+    "linear": Family(loops.POLYNOMIAL, lambda _: 1.0, definite=True),
+    "poly": Family(loops.POLYNOMIAL, math.sqrt, definite=True),
+    "sigmoid": Family(loops.SIGMOID, math.sqrt),
+    "epanechnikov": Family(
+        loops.EPANECHNIKOV, math.sqrt, reach=lambda _: 1.0, smooth=True, for_svms=False
+    ),
+    "closeness": Family(loops.CLOSENESS, math.sqrt, smooth=True, for_svms=False),
 }
+KERNEL_NAMES = tuple(name for name, family in FAMILIES.items() if family.for_svms)
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel with numeric parameters. "closeness" is minus the squared distance."""
+    """One of the `FAMILIES`, with its parameters. "closeness" is minus the squared distance."""
 
     name: str
     gamma: float = 1.0
     degree: int = 3
     coef0: float = 0.0
-    user: UserKernel | None = None
-
-    @classmethod
-    def of(cls, given: UserKernel) -> Self:
-        return cls("given", 0.0, user=given)
+    built_in: ClassVar[bool] = True  # so that compiled code, on either device, can evaluate it
 
     def pack(self) -> list[Any]:
-        if self.user:
-            raise TypeError("A callable kernel cannot be saved: a model file holds no code.")
         return [self.name, self.gamma, self.degree, self.coef0]
 
     @classmethod
@@ -46,49 +66,54 @@ class Kernel:
         return cls(name, float(gamma), int(degree), float(coef0))
 
     @property
+    def family(self) -> Family:
+        return FAMILIES[self.name]
+
+    @property
     def uses_distance(self) -> bool:
-        return self.decays or self.name == "closeness"
+        return self.family.form <= loops.CLOSENESS
 
     @property
     def decays(self) -> bool:
-        return self.name == "rbf" or self.compact
+        return self.family.reach is not None
 
     @property
     def compact(self) -> bool:
-        """Whether it is zero from a scaled distance of 1."""
-        return self.name == "epanechnikov"
+        """Whether it is exactly zero beyond some distance."""
+        return self.reach(math.inf) < math.inf
 
     @property
     def definite(self) -> bool:
-        """Whether the dual is convex, so that a KKT point is the optimum."""
-        if self.user:
-            return self.user.definite
-        return self.name != "sigmoid" and not (self.name == "poly" and self.coef0 < 0)
+        return self.family.definite and not (self.name == "poly" and self.coef0 < 0)
 
     @property
     def scale(self) -> float:
-        """The factor on the features that takes gamma out of the inner loops."""
-        if self.name in ("linear", "given"):
-            return 1.0
-        return math.sqrt(self.gamma * (math.log2(math.e) if self.name == "rbf" else 1))
+        return self.family.scale(self.gamma)
 
     @property
-    def formula(self) -> tuple[int, int, float]:
-        """(form, degree, coef0) for the compiled loops."""
+    def formula(self) -> loops.Formula:
         degree, coef0 = (1, 0) if self.name == "linear" else (self.degree, self.coef0)
-        return _FORMS[self.name], int(degree), float(coef0)
+        return loops.Formula(self.family.form, int(degree), float(coef0))
+
+    def reach(self, bits: float) -> float:
+        return self.family.reach(bits) if self.family.reach else math.inf
+
+    def factor_of(self, further: Matrix) -> Array:
+        """Shape (n,): how the values of rows change by `further` columns, which centres lack."""
+        if not self.uses_distance:
+            return np.ones(further.shape[0])
+        if self.name != "rbf":
+            raise ValueError(f"The {self.name} kernel takes no more features than it was fit on.")
+        return np.exp(-self.gamma * squared_norms(further))
 
     def log10_ceiling(self, squared_norm: float) -> float:
-        """The magnitude that a value can reach on rows of at most this scaled squared norm."""
+        """log10 of the largest value on rows of at most this scaled squared norm."""
         form, degree, coef0 = self.formula
         if not math.isfinite(squared_norm):
             return math.inf
         if form != loops.POLYNOMIAL:
             return 0.0
         return degree * math.log10(max(squared_norm + abs(coef0), 1e-300))
-
-
-PRECOMPUTED = Kernel("precomputed", 0.0, user=UserKernel(columns_at))  # of a fitted model
 
 
 def overflow_error(kernel: Kernel) -> ValueError:

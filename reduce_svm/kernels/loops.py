@@ -4,13 +4,10 @@ Targets lie in *panels*: one vector of rows, feature by feature. Sources come fr
 are broadcast. `_compare` sets one panel against a batch of sources; the tile and the weighted sum
 differ only in what they do with the result.
 
-`Rows` is (values, columns, starts, half norms): CSR parts, or a flat matrix with `starts` empty.
-`Shape` is (form, direct, degree, coef0, n_features, rows in a group).
-`Workspace` is (panels, each column's place in a panel, scratch).
 Threads draw panel numbers from the counter `tickets[0]`, up to `tickets[1]`.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,17 +26,9 @@ from reduce_svm.runtime.simd import (
     take_ticket,
 )
 
-Rows = tuple[Array, Array, Array, Array]
-Shape = tuple[int, bool, int, float, int, int]
-Workspace = tuple[Array, Array, Array]
-Nearby = tuple[Array, Array, Array, float, Array, Array]
-
-# Features arrive scaled by the root of gamma, so that these are the whole formulas.
-GAUSSIAN = 0  # 2^-|x - z|^2
-EPANECHNIKOV = 1  # max(0, 1 - |x - z|^2)
-CLOSENESS = 2  # -|x - z|^2
-POLYNOMIAL = 3  # (x.z + coef0)^degree
-SIGMOID = 4  # tanh(x.z + coef0)
+# The forms of `_apply_formula`, and of cuda/compare.cu in the same order. Those up to CLOSENESS are
+# functions of a distance, and the others of a dot product.
+GAUSSIAN, EPANECHNIKOV, CLOSENESS, POLYNOMIAL, SIGMOID = range(5)
 
 GROUP = 6
 # Sources at a time, whose values stay in the first-level cache. The loops write whole groups, or
@@ -47,6 +36,49 @@ GROUP = 6
 BATCH = 48
 _RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
 _TWO_LOG2_E = 2 * np.log2(np.e)
+
+
+class Formula(NamedTuple):
+    form: int
+    degree: int
+    coef0: float
+
+
+class Layout(NamedTuple):
+    """A `Formula`, then the `Space`'s attributes of these names."""
+
+    form: int
+    degree: int
+    coef0: float
+    direct: bool
+    group: int
+    n_features: int
+
+
+class Rows(NamedTuple):
+    """The parts of a CSR matrix, or a flat dense one with `columns` and `starts` empty."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    norm_terms: Array  # half of each squared norm; `grouped` makes it a sum's first term
+
+
+class Workspace(NamedTuple):
+    panels: Array
+    slots: Array  # each column's place in a panel
+    scratch: Array  # `BATCH` vectors
+
+
+class Nearby(NamedTuple):
+    """What finds the sources within reach of a panel. With `boxes` empty, all are."""
+
+    boxes: Array  # shape (n_panels, 2, d): the lowest and highest corner of each panel of targets
+    panels: Array  # of the sources
+    box: Array  # shape (2, d): around all sources
+    reach: float  # a squared distance
+    positions: Array  # of the sources within reach, among the picks
+    rows: Array  # and among all rows
 
 
 @no_alloc
@@ -158,7 +190,7 @@ def _single_dots(workspace: Workspace, base: Any, groups: Rows, start: int, coun
 
 @inline
 def _compare(
-    shape: Shape,
+    layout: Layout,
     targets: Rows,
     workspace: Workspace,
     first: int,
@@ -170,35 +202,37 @@ def _compare(
 
     That is row `batch[s]` for direct differences, and else the grouped row `start + s`.
     """
-    form, direct, _, _, d, group = shape
-    panels, _, out = workspace
-    if direct:
-        _dense_closeness(panels, first * d, sources[0], batch, d, out)
+    d, out = layout.n_features, workspace.scratch
+    if layout.direct:
+        _dense_closeness(workspace.panels, first * d, sources.values, batch, d, out)
         return
-    base = load(targets[3], first) * -2 if form <= CLOSENESS else filled(out, 0)
-    if group == 1:
+    base = load(targets.norm_terms, first) * -2 if layout.form <= CLOSENESS else filled(out, 0)
+    if layout.group == 1:
         _single_dots(workspace, base, sources, start, len(batch))
     else:
-        offset = 0 if len(targets[2]) else first * d
+        offset = 0 if len(targets.starts) else first * d
         group_dots(workspace, offset, base, sources, start, len(batch))
 
 
 @inline
-def _apply_formula(shape: Shape, scratch: Array, count: int) -> None:
-    """Turn the scratch into kernel values. Each formula has its own loop, free of branches."""
-    form, _, degree, coef0, _, _ = shape
+def _apply_formula(layout: Layout, scratch: Array, count: int) -> None:
+    """Turn the scratch, which holds -|x - z|^2 or x.z, into kernel values.
+
+    The features are scaled, so gamma does not appear. Each form has a loop free of branches.
+    """
+    form, degree, coef0 = layout.form, layout.degree, layout.coef0
     vectors = range(0, count * lanes(scratch), lanes(scratch))
-    if form == GAUSSIAN:
+    if form == GAUSSIAN:  # 2^-|x - z|^2
         for at in vectors:
             store(scratch, at, exp2(load(scratch, at)))
-    elif form == EPANECHNIKOV:
+    elif form == EPANECHNIKOV:  # max(0, 1 - |x - z|^2)
         for at in vectors:
             store(scratch, at, maximum(load(scratch, at) + 1, 0))
-    elif form == SIGMOID:
+    elif form == SIGMOID:  # tanh(x.z + coef0)
         for at in vectors:
             growth = exp2(minimum((load(scratch, at) + coef0) * _TWO_LOG2_E, 64))
             store(scratch, at, (growth - 1) / (growth + 1))
-    elif form == POLYNOMIAL:
+    elif form == POLYNOMIAL:  # (x.z + coef0)^degree
         for at in vectors:
             value, power, bits = load(scratch, at) + coef0, filled(scratch, 1), degree
             while bits:
@@ -220,13 +254,10 @@ def _boxes_apart(a: Array, b: Array) -> float:
 
 @inline
 def _keep_nearby(nearby: Nearby, number: int, picks: Array, scratch: Array) -> int:
-    """List the picks within reach of a panel's bounding box, and count them.
-
-    `nearby` is (boxes, the picks' own panels and box, squared reach, their positions, their rows).
-    """
-    boxes, panels, around, reach, positions, rows = nearby
+    """List the picks within reach of a panel's bounding box, and count them."""
+    boxes, panels, box, reach, positions, rows = nearby
     width, d, count = lanes(scratch), boxes.shape[2], 0
-    if _boxes_apart(boxes[number], around) >= reach:
+    if _boxes_apart(boxes[number], box) >= reach:
         return 0
     for first in range(0, len(picks), width):
         distance = filled(scratch, 0)
@@ -245,7 +276,7 @@ def _keep_nearby(nearby: Nearby, number: int, picks: Array, scratch: Array) -> i
 @no_alloc
 def tile_loop(
     tickets: Array,
-    shape: Shape,
+    layout: Layout,
     targets: Rows,
     workspace: Workspace,
     sources: Rows,
@@ -262,18 +293,18 @@ def tile_loop(
         used = _open_panel(targets, workspace, first)
         for start in range(0, len(picks), BATCH):
             batch = picks[start : start + BATCH]
-            _compare(shape, targets, workspace, first, sources, start, batch)
-            _apply_formula(shape, workspace[2], len(batch))
+            _compare(layout, targets, workspace, first, sources, start, batch)
+            _apply_formula(layout, workspace.scratch, len(batch))
             for s in range(len(batch)):
                 offset = item(places, start + s) * out.shape[1] + first
-                store(out, offset, load(workspace[2], s * lanes(out)))
+                store(out, offset, load(workspace.scratch, s * lanes(out)))
         _close_panel(targets, workspace, first, used)
 
 
 @no_alloc
 def sum_loop(
     tickets: Array,
-    shape: Shape,
+    layout: Layout,
     targets: Rows,
     workspace: Workspace,
     sources: Rows,
@@ -285,21 +316,21 @@ def sum_loop(
     """Add weighted kernel values to `out`, float64 of shape (outputs, padded targets).
 
     `weights` is CSR with a row for each pick, so that one kernel value serves many outputs. With
-    one output, only its values are read. Without boxes, `nearby` lists all the picks.
+    one output, only its values are read.
     """
     factors, outputs, starts = weights
-    scratch, (boxes, _, _, _, positions, rows) = workspace[2], nearby
+    scratch, positions, rows = workspace.scratch, nearby.positions, nearby.rows
     for _ in range(tickets[1]):
         number = take_ticket(tickets)
         if number >= tickets[1]:
             break
         first = number * lanes(scratch)
         used = _open_panel(targets, workspace, first)
-        count = _keep_nearby(nearby, number, picks, scratch) if len(boxes) else len(picks)
+        count = _keep_nearby(nearby, number, picks, scratch) if len(nearby.boxes) else len(picks)
         for start in range(0, count, BATCH):
             batch = rows[start : min(start + BATCH, count)]
-            _compare(shape, targets, workspace, first, sources, start, batch)
-            _apply_formula(shape, scratch, len(batch))
+            _compare(layout, targets, workspace, first, sources, start, batch)
+            _apply_formula(layout, scratch, len(batch))
             if len(out) == 1:
                 for run in range(0, len(batch), _RUN):
                     total = filled(scratch, 0)

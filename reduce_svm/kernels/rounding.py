@@ -19,9 +19,7 @@ HIGHER_ORDERS, _LARGEST_FIRST_ORDER = 1.25, 1 / 8
 # Roundings of a term after its argument is known: the exponential, the weight and a run of terms.
 # A grid has six exponentials, and two runs of 48.
 _ROUNDINGS, _GRID_ROUNDINGS = 8 + 1 + 8, 160
-_SKIPPED_TERMS = (
-    20  # what a sum leaves out, in terms of the largest weight that are just negligible
-)
+_SKIPPED_TERMS = 20  # what a sum leaves out, in negligible terms of the largest weight
 
 
 class Lengths(NamedTuple):
@@ -68,11 +66,8 @@ class Terms(NamedTuple):
 
     @classmethod
     def of(cls, space: Space, centres: Matrix, weights: sp.csr_array, n_terms: int) -> "Terms":
-        lengths, outputs, magnitudes = (
-            Lengths.of(space, centres),
-            weights.indices,
-            abs(weights.data),
-        )
+        lengths = Lengths.of(space, centres)
+        outputs, magnitudes = weights.indices, abs(weights.data)
         total, heaviest, radius = arrays = np.zeros((3, weights.shape[1]))
         np.add.at(total, outputs, magnitudes)
         np.maximum.at(heaviest, outputs, magnitudes)
@@ -85,13 +80,6 @@ class Terms(NamedTuple):
 
     def take(self, outputs: Array) -> "Terms":
         return Terms(self.total[outputs], self.heaviest[outputs], self.radius[outputs], *self[3:])
-
-
-def error_bound(space: Space, terms: Terms, rows: Lengths, mass: Array | None = None) -> Array:
-    """Shape (outputs, rows). The computed sums of |weight| k, `mass`, tighten a Gaussian's."""
-    if space.kernel.name == "rbf":
-        return _gaussian_error(space, terms, rows, mass)
-    return _dot_error(space, terms, rows)
 
 
 def _gaussian_error(space: Space, terms: Terms, rows: Lengths, mass: Array | None) -> Array:
@@ -117,9 +105,9 @@ def _gaussian_error(space: Space, terms: Terms, rows: Lengths, mass: Array | Non
     return np.where(exponent_error(farthest) <= _LARGEST_FIRST_ORDER, error, np.inf)
 
 
-def _dot_error(space: Space, terms: Terms, rows: Lengths) -> Array:
+def _dot_error(space: Space, terms: Terms, rows: Lengths, _: Array | None) -> Array:
     kernel, u, degree = space.kernel, unit_roundoff(space.dtype), _degree(space.kernel)
-    offset = abs(kernel.formula[2]) + (kernel.name == "sigmoid" or kernel.formula[1] == 0)
+    offset = abs(kernel.formula.coef0) + (kernel.name == "sigmoid" or kernel.formula.degree == 0)
     # By Minkowski's inequality, this is at least the sum of |weight| (|x| |z| + offset)^degree.
     mass = terms.total * (rows.norm * terms.radius + offset) ** degree
     roundings = degree * (rows.nonzeros + 6)
@@ -128,6 +116,11 @@ def _dot_error(space: Space, terms: Terms, rows: Lengths) -> Array:
     underflow = _tiny(space.dtype) * growth * roundings * (terms.n_terms + terms.total)
     error = HIGHER_ORDERS * relative * mass + underflow
     return np.where(relative <= _LARGEST_FIRST_ORDER, error, np.inf)
+
+
+# Each gives a bound of shape (outputs, rows). Its last argument, if the kernel decays, may be the
+# computed sums of |weight| k. A kernel that is not listed is proved by `plain.py` alone.
+BOUNDS = {"rbf": _gaussian_error, "linear": _dot_error, "poly": _dot_error, "sigmoid": _dot_error}
 
 
 def _tiny(dtype: type) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, singledispatch
 from typing import Any, Self, cast
 
 import numpy as np
@@ -34,7 +34,7 @@ _FEW, _WIDE = 4, 64  # features up to which dots are no faster than differences,
 _MILD_NORM = 8.0  # scaled squared norm up to which distances from dots keep their digits
 _OUTLYING_NORM, _OUTLYING_NORM_IF_WIDE = 32.0, 1024.0  # and the most for any one row
 _HARMLESS_OFFSET = 1.0  # the scaled squared distance from the origin that is not worth a shift
-_FAR, _FAR_IF_COMPACT = 48, 4  # scaled squared distances
+_FAR_BITS, _LEAST_FAR = 48, 4  # rows are far apart at this reach, and scaled squared distance
 _SORTED_ROWS = 1024
 
 
@@ -77,41 +77,17 @@ class Space:
     on_gpu: bool = False
     columns: Array | None = None
 
-    @classmethod
-    def suited_to(cls, kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> Self:
-        if kernel.user:  # whose rows are positions, and must stay as they are
-            dtype = dtype if X.max(initial=0) < 2**24 else np.float64
-            return cls(kernel, dtype, direct=True)
-        sampled = min(_SAMPLE_ROWS, max(_FEWEST_SAMPLED, int(_SAMPLE_VALUES / value_cost(X))))
-        sample, d = X[:: max(1, X.shape[0] // sampled)].astype(np.float64), X.shape[1]
-        columns, filled, mean, square = _column_moments(sample)
-        far = (2 * mean**2 > square) & kernel.uses_distance
-        if kernel.decays and (mean[far] ** 2).sum() * kernel.scale**2 <= _HARMLESS_OFFSET:
-            far[:] = False
-        on_gpu = allowed_device() == "cuda"
-        plain = cls(kernel, dtype, columns[far], mean[far], on_gpu=on_gpu)
+    @staticmethod
+    def suited_to(kernel: Kernel, X: Matrix, dtype: Any = np.float32) -> "Space":
+        """The fastest space that keeps the digits of rows like `X`, judged from a sample."""
+        return choose_space(kernel, X, dtype)
 
-        norm = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2
-        cancels, density = kernel.decays and not norm <= _MILD_NORM, filled.sum() / d
-        skips_zeros = density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_gpu
-        stays_sparse = sp.issparse(X) and (skips_zeros or density < _NEVER_DENSE)
-        if kernel.uses_distance and not stays_sparse and (cancels or not plain._suits_dots(X)):
-            sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_gpu
-            local = sortable and _mostly_far(kernel, sample)
-            gridded = kernel.name == "rbf" and d <= GRID_FEATURES
-            return replace(plain, direct=True, local=local, gridded=gridded)
-        sparse = bool(skips_zeros or stays_sparse)
-        filled[far] = 1  # once shifted
-        if sparse and has_idle_columns(X):
-            used = np.unique(X.indices)
-            plain, d = replace(plain, columns=used), len(used) + 1
-            columns = np.searchsorted(used, columns)
-        if sparse and not pays_to_group(filled):
-            return replace(plain, sparse=True, group=1)
-        return replace(plain, sparse=sparse, pattern=pattern_bits(columns, filled, d))
+    @cached_property
+    def formula(self) -> loops.Formula:
+        return self.kernel.formula
 
     def _suits_dots(self, X: Matrix) -> bool:
-        """One row far from the origin is reason to refuse, and sooner where dots gain less."""
+        """Whether distances may come from dot products: only if no row lies far from the origin."""
         d, wide = X.shape[1], X.shape[1] >= _WIDE
         if not self.kernel.decays:
             return wide
@@ -137,7 +113,7 @@ class Space:
         return type(self)(Kernel("linear"), self.dtype)
 
     def negligible_bits(self, n_terms: int) -> float:
-        """So many terms below 2^-this, all left out, stay near the rounding of the largest one."""
+        """The b for which `n_terms` terms below 2^-b add up to only a few roundings of 1."""
         return np.finfo(self.dtype).nmant - 3 + math.log2(max(1, n_terms))
 
     def embed(self, X: Matrix) -> Points:
@@ -170,6 +146,37 @@ class Space:
         return sp.csr_array((values[:-1], columns[:-1], starts.astype(index)), X.shape)
 
 
+@singledispatch
+def choose_space(kernel: Kernel, X: Matrix, dtype: Any) -> Space:
+    sampled = min(_SAMPLE_ROWS, max(_FEWEST_SAMPLED, int(_SAMPLE_VALUES / value_cost(X))))
+    sample, d = X[:: max(1, X.shape[0] // sampled)].astype(np.float64), X.shape[1]
+    columns, filled, mean, square = _column_moments(sample)
+    far = (2 * mean**2 > square) & kernel.uses_distance
+    if kernel.decays and (mean[far] ** 2).sum() * kernel.scale**2 <= _HARMLESS_OFFSET:
+        far[:] = False
+    on_gpu = allowed_device() == "cuda"
+    plain = Space(kernel, dtype, columns[far], mean[far], on_gpu=on_gpu)
+
+    norm, density = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2, filled.sum() / d
+    cancels = kernel.decays and not (norm <= _MILD_NORM and kernel.family.smooth)
+    skips_zeros = density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_gpu
+    stays_sparse = sp.issparse(X) and (skips_zeros or density < _NEVER_DENSE)
+    if kernel.uses_distance and not stays_sparse and (cancels or not plain._suits_dots(X)):
+        sortable = cancels and X.shape[0] >= _SORTED_ROWS and not on_gpu
+        local = sortable and _mostly_far(kernel, sample)
+        gridded = kernel.name == "rbf" and d <= GRID_FEATURES
+        return replace(plain, direct=True, local=local, gridded=gridded)
+    sparse = bool(skips_zeros or stays_sparse)
+    filled[far] = 1  # once shifted
+    if sparse and has_idle_columns(X):
+        used = np.unique(X.indices)
+        plain, d = replace(plain, columns=used), len(used) + 1
+        columns = np.searchsorted(used, columns)
+    if sparse and not pays_to_group(filled):
+        return replace(plain, sparse=True, group=1)
+    return replace(plain, sparse=sparse, pattern=pattern_bits(columns, filled, d))
+
+
 def _column_moments(sample: Matrix) -> tuple[Array, Array, Array, Array]:
     """The columns in use, and each one's share of nonzeros, its mean and its mean square."""
     if sp.issparse(sample):
@@ -185,7 +192,7 @@ def _column_moments(sample: Matrix) -> tuple[Array, Array, Array, Array]:
 def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
     shuffled = sample[np.random.default_rng(0).permutation(sample.shape[0])]
     steps = shuffled[1:] - shuffled[:-1]
-    far = _FAR_IF_COMPACT if kernel.compact else _FAR
+    far = max(kernel.reach(_FAR_BITS), _LEAST_FAR)
     return bool(np.mean(kernel.scale**2 * squared_norms(steps) > far) > 0.5)
 
 

@@ -56,5 +56,5 @@ class Settings:
 
     def resolved_kernel(self, found: Survey) -> Kernel:
         if isinstance(self.kernel, UserKernel):
-            return Kernel.of(self.kernel)
+            return self.kernel
         return KernelChoice(self.kernel, self.gamma, self.degree, self.coef0).resolved(found)

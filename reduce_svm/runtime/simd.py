@@ -238,6 +238,18 @@ def exp2(_: Any, x: Any) -> Any:
 
 
 @intrinsic
+def sqrt(_: Any, x: Any) -> Any:
+    """NaN where `x` is negative."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, name = values[0].type, f"llvm.sqrt.v{x.lanes}f{x.dtype.bitwidth}"
+        root = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name)
+        return builder.call(root, values)
+
+    return x(x), generate
+
+
+@intrinsic
 def tagged(_: Any, value: Any, offset: Any) -> Any:
     """Put each lane's position, from `offset`, in its lowest TAG_BITS bits.
 

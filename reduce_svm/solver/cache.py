@@ -40,19 +40,17 @@ class CachedGram(Gram):
         if len(new := rows[self._slots[rows] < 0][: len(self._store) - self._used]):
             self._slots[new] = self._used + np.arange(len(new))
             self._used += len(new)
-            tile_into(self._store, self._slots[new], self.points, self.points, new)
+            tile_into(self.points, self.points, new, self._store, self._slots[new])
 
     def square(self, rows: Array) -> Array:
         chosen, slots = self.points.take(rows), self._slots[rows]
-        out, kept, missing = (
-            empty_tile(chosen, len(rows)),
-            *map(np.flatnonzero, (slots >= 0, slots < 0)),
-        )
+        kept, missing = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
+        out = empty_tile(chosen, len(rows))
         _run_loop(
             _gather, len(kept), _READ_COST * len(self), (self._store, slots[kept], rows, kept, out)
         )
         if len(missing):
-            tile_into(out, missing, chosen, chosen, missing)
+            tile_into(chosen, chosen, missing, out, missing)
         return out
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:

@@ -39,9 +39,9 @@ class Gram:
     def of(cls, kernel: Kernel, X: Matrix) -> Self:
         space = Space.suited_to(kernel, X)
         points = space.embed(X)
-        if (magnitude := points.log10_ceiling()) > _FLOAT32_RANGE or magnitude < -_FLOAT32_RANGE:
+        if abs(magnitude := points.log10_ceiling()) > _FLOAT32_RANGE or points.loses_digits():
             points = space.in_float64.embed(X)
-            if (magnitude := points.log10_ceiling()) > _FLOAT64_RANGE:
+            if (magnitude := points.log10_ceiling()) > _FLOAT64_RANGE or points.loses_digits():
                 raise overflow_error(kernel)
         return cls(X, device_of(points).arange(X.shape[0]), points, 10.0**magnitude)
 

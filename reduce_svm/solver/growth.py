@@ -38,8 +38,8 @@ def grow(
     points, dtype = gram.points, gram.space.dtype
     rows, taken = np.empty(most_rows, np.int64), np.zeros(len(gram), np.uint8)
     store, square = empty_tile(points, most_rows), np.empty((0, 0), dtype)
-    own_rows = 0.0 if points.space.kernel.user else _SHARED_TILE / (len(gram) * points.cost)
-    values = (points.shape, points.rows, points.workspace(), own_rows)
+    own_rows = _SHARED_TILE / (len(gram) * points.cost) if gram.space.kernel.built_in else 0.0
+    values = (points.layout, points.rows, points.workspace(), own_rows)
     known = count = steps = 0
     while True:
         check_stop()
@@ -48,7 +48,7 @@ def grow(
         square, known, count, steps = rounds(*variables, *state, *values, *stops)
         if count == known:
             return steps
-        tile_into(store, np.arange(known, count), points, points, rows[known:count])
+        tile_into(points, points, rows[known:count], store, np.arange(known, count))
 
 
 @jit
@@ -64,7 +64,7 @@ def rounds(
     known: int,
     count: int,
     steps: int,
-    shape: loops.Shape,
+    layout: loops.Layout,
     points: loops.Rows,
     workspace: loops.Workspace,
     own_rows: float,
@@ -72,9 +72,11 @@ def rounds(
     rounding: float,
     most_steps: int,
 ) -> tuple[Array, int, int, int]:
-    """`square` holds the first `known` of the `count` rows in the set.
+    """Rounds of SMO and growth. Returns `square`, `known`, `count` and `steps` as they then are.
 
-    Returns at the end, or for the caller to compute new rows that are more than `own_rows`.
+    The set is `rows[:count]`, which `taken`, of shape (n,), marks. `store` holds their rows of the
+    kernel matrix, and `square` the values among the first `known` of them. It returns early where
+    a round adds more than `own_rows`, for the caller to compute those on several threads.
     """
     sums = np.empty(store.shape[1])
     tickets, places = np.empty(2, np.int64), np.arange(len(rows))
@@ -115,15 +117,15 @@ def rounds(
         tickets[0], tickets[1] = 0, store.shape[1] // lanes(store)
         if count > known:
             new = rows[known:count]
-            sources = grouped(shape, points, new)
+            sources = grouped(layout, points, new)
             loops.tile_loop(
-                tickets, shape, points, workspace, sources, new, places[known:count], store
+                tickets, layout, points, workspace, sources, new, places[known:count], store
             )
 
 
 @jit
 def _extended(square: Array, store: Array, rows: Array, known: int, count: int) -> Array:
-    """The old rows' new columns come by symmetry, since the old rows have left the cache."""
+    """`square` for `count` rows. Old rows have left the cache, so they are extended by symmetry."""
     width = lanes(store)
     if count > len(square):
         size = -(-min(max(3 * count, 256), len(rows)) // width) * width

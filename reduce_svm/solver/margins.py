@@ -29,7 +29,7 @@ class BoundedMargins:
         self._model, self._tol = model, tol
         self._pairs, self._signs = pair_table(model.n_classes)
         centres, weights, n = model.support.X, model.weights, len(model.support)
-        self._merges = n >= _MANY_TERMS and model.kernel.name not in ("linear", "given")
+        self._merges = n >= _MANY_TERMS and np.float32 in precisions(model.kernel)
         if self._merges and (copies := distinct_rows(centres, model.support.y)):
             merged = sp.csr_array((np.ones(n), (copies.numbers, np.arange(n)))) @ weights
             centres, weights = take_rows(centres, copies.firsts), merged

@@ -15,7 +15,7 @@ import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, Matrix, positions_by_code, take_rows
 from reduce_svm.dataset.block import Block
-from reduce_svm.kernels.expansion import Expansion, UserExpansion
+from reduce_svm.kernels.expansion import WeightedCentres, expansion_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights
@@ -79,18 +79,14 @@ class PairwiseModel:
         return sp.csr_array(parts, (len(self.coef), len(self.bias)))
 
     @cached_per_device
-    def _expansion(self) -> Expansion | UserExpansion:
-        return self._weighted(self.weights)
+    def _expansion(self) -> WeightedCentres:
+        return expansion_of(self.kernel, self.support.X, self.weights, self.precise)
 
     @cached_per_device
     def _kernel_values(self) -> Callable[[Matrix], Array]:
         """Of shape (n_support, n)."""
-        return self._weighted(sp.eye_array(len(self.coef), format="csr"))
-
-    def _weighted(self, weights: Any) -> Expansion | UserExpansion:
-        if self.kernel.user:
-            return UserExpansion(self.kernel.user, self.support.X, weights)
-        return Expansion(self.kernel, self.support.X, weights, self.precise)
+        each = sp.eye_array(len(self.coef), format="csr")
+        return expansion_of(self.kernel, self.support.X, each, self.precise)
 
     @cached_property
     def _has_many_pairs(self) -> bool:

@@ -105,9 +105,10 @@ class Basis:
         for cells, vector in zip(self.cells, vectors, strict=True):
             coef[cells] = vector[:-1]
         norm = max(np.linalg.norm(vector[:-1]) for vector in vectors)
-        precise = FLOAT32_ERROR * norm * 10 ** self.points.log10_ceiling() > _HARMLESS_ERROR
+        error = FLOAT32_ERROR * norm * 10 ** self.points.log10_ceiling()
+        precise = bool(error > _HARMLESS_ERROR or self.points.loses_digits())
         bias = np.array([vector[-1] for vector in vectors])
-        return replace(self.model, coef=coef, bias=bias, precise=bool(precise))
+        return replace(self.model, coef=coef, bias=bias, precise=precise)
 
     def gram(self, pair: int) -> Array:
         centres = self.points.take(self.cells[pair][0])

@@ -43,7 +43,7 @@ def solve_small_pairs(
     def solve(points: Points, pairs: Array) -> None:
         if time.monotonic() > deadline:
             return
-        rows = (points.shape, points.matrix, points.rows, edges, bounds, classes[pairs])
+        rows = (points.layout, points.matrix, points.rows, edges, bounds, classes[pairs])
         results = _solve(*rows, tol, pool.alpha, pool.residual)
         results[:, _FIELDS.index("rounding")] *= FLOAT32_ERROR * gram.ceiling
         for name, values in zip(_FIELDS, results.T, strict=True):
@@ -61,7 +61,7 @@ def solve_small_pairs(
 
 @jit
 def _solve(
-    shape: loops.Shape,
+    layout: loops.Layout,
     X: Array,
     points: loops.Rows,
     edges: Array,
@@ -73,8 +73,7 @@ def _solve(
 ) -> Array:
     """For each pair, its `_FIELDS`, with the multipliers' norm in the place of the rounding."""
     results, width, d = np.empty((len(classes), 5)), lanes(X), X.shape[1]
-    scratch, (_, no_columns, no_starts, all_norms) = np.empty(loops.BATCH * width, X.dtype), points
-    slots = np.arange(d).astype(np.uint32)
+    scratch, slots = np.empty(loops.BATCH * width, X.dtype), np.arange(d).astype(np.uint32)
     for number in range(len(classes)):
         a, b = classes[number, 0], classes[number, 1]
         n_first = edges[a + 1] - edges[a]
@@ -87,14 +86,14 @@ def _solve(
             row = rows[i] = edges[a] + i if i < n_first else edges[b] + i - n_first
             for k in range(d):
                 own[i, k] = X[row, k]
-            norms[i], residual[i] = all_norms[row], 1 if i < n_first else -1
+            norms[i], residual[i] = points.norm_terms[row], 1 if i < n_first else -1
             (upper if i < n_first else lower)[i] = residual[i] * bounds[row]
         loops.pack_panels(own, panels)
 
         empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded), X.dtype))
         state = (*empty, np.empty((0, 0), X.dtype), np.int64(0), np.int64(0), np.int64(0))
-        values = (own.reshape(-1), no_columns, no_starts, norms)
-        kernel = (shape, values, (panels, slots, scratch), np.inf)
+        values = loops.Rows(own.reshape(-1), points.columns, points.starts, norms)
+        kernel = (layout, values, loops.Workspace(panels, slots, scratch), np.inf)
         limits = (_AIM * tol, 0.0, np.int64(_MOST_STEPS))
         steps = growth.rounds(*(coef, residual, lower, upper, *state, *kernel, *limits))[3]
 

@@ -62,7 +62,7 @@ def are_small(gram: Gram, sizes: Array) -> Array:
 def small_pairs(gram: Gram, n_small: int) -> bool:
     """Solve many small pairs of classes in one compiled call."""
     space = gram.space
-    return n_small >= _FEWEST_PAIRS and not (space.sparse or space.on_gpu or space.kernel.user)
+    return n_small >= _FEWEST_PAIRS and space.kernel.built_in and not (space.sparse or space.on_gpu)
 
 
 @_rule

@@ -61,7 +61,7 @@ class System:
             X = take_rows(X, self.order)
         self._X, self.roots = X, np.sqrt(weights[self.order])[:, None]
         self.points = self._space.embed(X)
-        if not self.points.log10_ceiling() < _LARGEST_LOG10:
+        if self.points.loses_digits() or not self.points.log10_ceiling() < _LARGEST_LOG10:
             raise overflow_error(kernel)
         self._device = device_of(self.points)
         relative_noise = noise / (diagonal(self.points).max() * weights.max() or 1)

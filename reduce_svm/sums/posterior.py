@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reduce_svm.arrays import Array, Matrix, squared_norms
+from reduce_svm.arrays import Array, Matrix
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.primitives import tile
 from reduce_svm.runtime.threads import allowed_device
@@ -62,7 +62,7 @@ class Posterior:
                 prior = diagonal(targets)
             else:
                 prior = diagonal(system.points.space.embed(rows))
-                k *= np.exp(-self.kernel.gamma * squared_norms(further) * self.kernel.decays)
+                k *= self.kernel.factor_of(further)
             if not np.isfinite(prior + norms(k)).all():
                 raise overflow_error(self.kernel)
             allowed = tol * np.minimum(self.noise, prior)

@@ -131,7 +131,7 @@ def test_groups_skip_the_zeros_of_one_hot_columns(container, levels):
     X = np.hstack([np.eye(levels)[rng.integers(10, size=600)], rng.uniform(-1, 1, (600, 5))])
     X = container(X)
     assert_primitives_match(KERNELS[0], np.float32, X[:100], X, rng)
-    firsts = Space.suited_to(Kernel(*KERNELS[0]), X).embed(X).all_as_sources.rows[2]
+    firsts = Space.suited_to(Kernel(*KERNELS[0]), X).embed(X).all_as_sources.rows.starts
     assert np.diff(firsts).mean() < 6.2
 
 

@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from reduce_svm.runtime.simd import aligned_empty, exp2, lanes, lanes_of, load, store
+from reduce_svm.runtime.simd import aligned_empty, exp2, lanes, lanes_of, load, sqrt, store
 
 
 @numba.njit
@@ -35,6 +35,14 @@ def test_exp2_vanishes_without_denormals(dtype):
     values = powers_of_two(np.array([-200, -2000, -1e30, -np.inf], dtype))
     assert (values < np.finfo(dtype).eps ** 2).all()
     assert ((values == 0) | (values >= np.finfo(dtype).tiny)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sqrt_is_correctly_rounded(dtype):
+    x = np.arange(lanes_of(dtype), dtype=dtype)
+    roots = np.empty_like(x)
+    numba.njit(lambda x, roots: store(roots, 0, sqrt(load(x, 0))))(x, roots)
+    np.testing.assert_array_equal(roots, np.sqrt(x))
 
 
 @pytest.mark.parametrize("size", [1, 3, 1000])

@@ -3,7 +3,7 @@
 
 typedef long long Index;
 
-// As in loops.py. Features arrive scaled by the root of gamma.
+// In the order of loops.py. The features arrive scaled, so gamma does not appear.
 enum Form { GAUSSIAN, EPANECHNIKOV, CLOSENESS, POLYNOMIAL, SIGMOID };
 // Where a pair's number comes from. STORED dot products were made by cuBLAS or by sparse.cu.
 enum Method { DIFFERENCES, DOTS, STORED };

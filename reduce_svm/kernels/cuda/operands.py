@@ -54,7 +54,7 @@ def operands(targets: GpuPoints, sources: GpuPoints) -> Iterator[Operands]:
         else:
             stored = (targets.values, 0, 0)  # never read
         rows = (*_rows(targets), *_rows(part), targets.n_features)
-        yield Operands(method, batch, (*rows, *stored, *targets.space.kernel.formula))
+        yield Operands(method, batch, (*rows, *stored, *targets.space.formula))
 
 
 def _rows(points: GpuPoints) -> tuple[Any, ...]:

@@ -17,6 +17,7 @@ class GpuPoints:
     def __init__(self, points: Any) -> None:
         put, (values, columns, starts, half_norms) = cupy().asarray, points.rows
         self.space, self.cost, self.log10_ceiling = points.space, points.cost, points.log10_ceiling
+        self.loses_digits = points.loses_digits
         self.n_features, self.half_norms = points.matrix.shape[1], put(half_norms)
         self.values = put(values if self.space.sparse else points.matrix)
         if self.space.sparse:
