@@ -17,7 +17,9 @@ _HOMES = {
     "MemoryLimitError": "pipeline.memory",
     "NeighborRecovery": "selection.neighbor_recovery",
     "PathSearchCV": "estimators.search",
+    "Plan": "pipeline.plan",
     "RandomSelection": "selection.random",
+    "Recovery": "selection.recovery",
     "Selector": "selection.selector",
     "TableEncoder": "estimators.encoder",
     "TreeDirectedSampling": "selection.tree_sampling",
@@ -51,6 +53,7 @@ if TYPE_CHECKING:
     from reduce_svm.persistence.model_file import save as save
     from reduce_svm.persistence.predictions import write_predictions as write_predictions
     from reduce_svm.pipeline.memory import MemoryLimitError as MemoryLimitError
+    from reduce_svm.pipeline.plan import Plan as Plan
     from reduce_svm.readers import Dataset as Dataset
     from reduce_svm.readers import read as read
     from reduce_svm.selection.cascade import CascadeSelection as CascadeSelection
@@ -61,6 +64,7 @@ if TYPE_CHECKING:
     from reduce_svm.selection.meb import MEBClustering as MEBClustering
     from reduce_svm.selection.neighbor_recovery import NeighborRecovery as NeighborRecovery
     from reduce_svm.selection.random import RandomSelection as RandomSelection
+    from reduce_svm.selection.recovery import Recovery as Recovery
     from reduce_svm.selection.selector import Selector as Selector
     from reduce_svm.selection.tree_sampling import TreeDirectedSampling as TreeDirectedSampling
 

@@ -45,7 +45,7 @@ def device(request):
         yield "cuda"  # those choose for themselves
         return
     patch = request.getfixturevalue("monkeypatch")
-    patch.setattr("reduce_svm.pipeline.device.FIT_WORTH_A_GPU", 0)
+    patch.setattr("reduce_svm.pipeline.route.device.FIT_WORTH_A_GPU", 0)
     patch.setattr("reduce_svm.runtime.devices.BLOCK_WORTH_A_GPU", 0)
     with allow_device("cuda"):
         yield "cuda"

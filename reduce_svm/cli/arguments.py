@@ -12,20 +12,8 @@ from typing import Any, NoReturn
 
 import reduce_svm
 from reduce_svm.monitor.text import printable
+from reduce_svm.selection.names import RECOVERIES, SELECTORS
 
-SELECTORS = {
-    "random": "RandomSelection",
-    "meb": "MEBClustering",
-    "hull": "ConvexConcaveHull",
-    "fisher": "FisherTreeFilter",
-    "tree": "TreeDirectedSampling",
-    "cascade": "CascadeSelection",
-}
-RECOVERIES = {
-    "margin": "MarginRecovery",
-    "cluster": "ClusterRecovery",
-    "neighbor": "NeighborRecovery",
-}
 KINDS = {
     "--regress": ("TwoStageSVR", "predict a number"),
     "--one-class": ("TwoStageOneClassSVM", "tell outliers, without labels"),
@@ -133,7 +121,13 @@ def _add_model_options(add: _AddOption) -> None:
     add("--break-ties", None, "settle tied votes by decision values", action="store_true")
     part = "NAME[:KEY=VALUE,...]"
     selector, recovery = partial(_part, SELECTORS), partial(_part, RECOVERIES)
-    add("--selector", part, f"{', '.join(SELECTORS)} (random)", type=selector, action="append")
+    add(
+        "--selector",
+        part,
+        f"{', '.join(SELECTORS)} (by default random, where selecting pays)",
+        type=selector,
+        action="append",
+    )
     add("--recovery", part, f"{', '.join(RECOVERIES)} (margin)", type=recovery)
     add("--finish", "NAME", "auto (default), exact, budget or none")
     add("--max-support", "N", "the centres of a budget model", type=int)

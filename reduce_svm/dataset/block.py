@@ -58,6 +58,15 @@ class Block:
         """Like `rows`, but distinct also where a row has a target in each of two classes."""
         return 2 * self.rows + self.y if len(self.target) else self.rows
 
+    @property
+    def n_source_rows(self) -> int:
+        """Its length, with a row that has a target in each of two classes counted once."""
+        return len(np.unique(self.rows)) if len(self.target) and self.y.any() else len(self)
+
+    def in_source_order(self) -> Self:
+        """With invented rows last."""
+        return self.take(np.lexsort((self.rows, self.rows < 0)))
+
     def find(self, keys: Array) -> tuple[Array, Array]:
         """The positions, here and in `keys`, of the keys that both have. Both must be sorted."""
         own = self.keys

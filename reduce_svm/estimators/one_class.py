@@ -1,7 +1,7 @@
 """The one-class SVM (Schoelkopf, Platt, Shawe-Taylor, Smola and Williamson, 2001)."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from reduce_svm.arrays import Array
 from reduce_svm.checks import check_share
 from reduce_svm.dataset.block import Block
+from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset
 from reduce_svm.dataset.targets import without_labels
 from reduce_svm.estimators.base import BlockFunction
@@ -29,11 +30,11 @@ class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
     ----------
     nu, kernel, gamma, degree, coef0, tol
         As in `OneClassSVM`. About the share `nu` of the training rows falls outside.
-    selector : RandomSelection, optional
-    recovery : MarginRecovery, optional
+    selector : "auto", "random" or RandomSelection, default="auto"
+    recovery : "auto", "margin", MarginRecovery or your own Recovery, default="auto"
         The others look for the border between classes.
     finish, max_support, memory_limit, max_time, checkpoint, solver, device, n_jobs
-    random_state, verbose
+    warm_start, random_state, verbose
         As in `TwoStageSVC`.
 
     Attributes
@@ -53,13 +54,14 @@ class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
-        selector: Selector | None = None,
-        recovery: Recovery | None = None,
+        selector: str | Selector | None = "auto",
+        recovery: str | Recovery | None = "auto",
         finish: str = "auto",
         max_support: int | None = None,
         memory_limit: int | str | None = None,
         max_time: float | None = None,
         checkpoint: Any = None,
+        warm_start: bool = False,
         solver: str = "smo",
         device: str = "auto",
         n_jobs: int | None = None,
@@ -79,6 +81,7 @@ class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
         self.memory_limit = memory_limit
         self.max_time = max_time
         self.checkpoint = checkpoint
+        self.warm_start = warm_start
         self.solver = solver
         self.device = device
         self.n_jobs = n_jobs
@@ -88,11 +91,9 @@ class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
     def settings(self) -> Settings:
         return settings_of(self, Novelty(check_share("nu", self.nu, may_be_all=False)))
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on an array, sparse matrix, table, Dask collection or `Dataset`. Ignores labels."""
-        settings = self.settings()
-        self._keep(self._train(without_labels(as_dataset(X, None, sample_weight)), settings))
-        return self
+    def _labelled(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
+        """Labels are ignored."""
+        return without_labels(as_dataset(X, None, sample_weight))
 
     def predict(self, X: Any) -> Any:
         """1 for a row inside, and -1 for an outlier. A Dask array for lazy input."""

@@ -19,11 +19,7 @@ from reduce_svm.checks import (
 from reduce_svm.kernels.kernel import KERNEL_NAMES
 from reduce_svm.pipeline.settings import KernelChoice, Settings
 from reduce_svm.pipeline.tasks import Task
-from reduce_svm.selection.chain import Chain
-from reduce_svm.selection.margin_recovery import MarginRecovery
-from reduce_svm.selection.random import RandomSelection
-from reduce_svm.selection.recovery import Recovery
-from reduce_svm.selection.selector import Selector
+from reduce_svm.selection.lookup import is_auto, recovery_of, selector_of
 from reduce_svm.urls import local_path
 
 
@@ -48,18 +44,6 @@ def _path(name: str, value: Any) -> str:
         raise refuse(name, value, "a path")
     local_path(value)
     return os.fspath(value)
-
-
-def _part(name: str, value: Any, kind: type, default: Any) -> Any:
-    if not (value is None or isinstance(value, kind)):
-        raise refuse(name, value, f"an object such as {default!r}")
-    return default if value is None else value
-
-
-def _selector(value: Any) -> Selector:
-    if isinstance(value, list | tuple) and value and None not in value:
-        return Chain([_selector(link) for link in value])
-    return _part("selector", value, Selector, RandomSelection())
 
 
 def check_jobs(n_jobs: Any) -> int | None:
@@ -91,16 +75,18 @@ def kernel_of(estimator: Any, given: bool = False) -> KernelChoice:
 def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
     """With `given`, the kernel is the user's function or matrix."""
     e = estimator
-    selector = _selector(e.selector)
+    check_choice("warm_start", e.warm_start, (False, True))
+    by_class = task.has_classes and not given
+    selector = selector_of(e.selector, by_class)
     random_state = selector.random_state if e.random_state is None else e.random_state
-    names_stages = any(value is not None for value in (e.selector, e.recovery, e.max_time))
-    settings = Settings(
+    names_stages = not (is_auto(e.selector) and is_auto(e.recovery) and e.max_time is None)
+    return Settings(
         C=check_real("C", e.C, "a positive, finite number"),
         **kernel_of(e, given)._asdict(),
         tol=check_real("tol", e.tol),
         class_weight=check_class_weight(e.class_weight),
         selector=selector,
-        recovery=_part("recovery", e.recovery, Recovery, MarginRecovery()),
+        recovery=recovery_of(e.recovery, by_class),
         finish=check_choice("finish", e.finish, ("auto", "exact", "budget", "none")),
         max_support=check_optional(check_whole, "max_support", e.max_support, 2),
         memory_limit=check_memory_limit(e.memory_limit),
@@ -115,12 +101,3 @@ def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
         staged=names_stages or e.finish in ("budget", "none"),
         task=task,
     )
-    if given or not task.has_classes:
-        # The others need the rows' features, and look for the border between classes.
-        if type(selector) is not RandomSelection:
-            raise refuse("selector", e.selector, "a RandomSelection for this kind of model")
-        if type(settings.recovery) is not MarginRecovery:
-            raise refuse("recovery", e.recovery, "a MarginRecovery for this kind of model")
-    settings.selector.check_parameters()
-    settings.recovery.check_parameters()
-    return settings

@@ -29,7 +29,7 @@ from reduce_svm.events import Planned, SearchProgress, emit, muted, start_stage
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.settling import copied
 from reduce_svm.monitor.watch import watched
-from reduce_svm.pipeline.prepare import scale_gamma
+from reduce_svm.pipeline.survey import scale_gamma
 from reduce_svm.sampling.splitting import splittable
 
 _DEFAULT_C = (0.1, 1.0, 10.0, 100.0)

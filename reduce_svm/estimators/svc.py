@@ -24,7 +24,9 @@ from reduce_svm.estimators.user_kernel import (
     refuse_user_kernel,
     with_objects,
 )
+from reduce_svm.pipeline.results import Trained
 from reduce_svm.pipeline.settings import Settings
+from reduce_svm.pipeline.state import State
 from reduce_svm.pipeline.tasks import Classification
 from reduce_svm.selection.recovery import Recovery
 from reduce_svm.selection.selector import Selector
@@ -53,10 +55,11 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
     C, kernel, gamma, degree, coef0, tol, class_weight, decision_function_shape, break_ties
         As in `SVC`. The kernels are "rbf", "linear", "poly" and "sigmoid"; for data in memory, also
         "precomputed" and a function of two sets of rows.
-    selector : Selector or list of them, default=RandomSelection()
-        Chooses the rows of stage 1. In a list, each reduces what the one before it kept.
-    recovery : Recovery, default=MarginRecovery()
-        Chooses the rows of stage 2.
+    selector : "auto", a name such as "meb", a Selector or a list of these, default="auto"
+        Chooses the rows of stage 1. In a list, each reduces what the one before it kept. "auto"
+        is a random sample, or all rows where selecting would not pay.
+    recovery : "auto", a name such as "cluster", or a Recovery, default="auto"
+        Chooses the rows of stage 2. "auto" is those near the margin, or all if that is most.
     finish : {"auto", "exact", "budget", "none"}, default="auto"
         "exact" checks every row and refits until nothing is missing. "budget" fits a model on
         `max_support` centres to every row, in linear time. "none" stops after stage 2. "auto" is
@@ -70,6 +73,8 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         Seconds after which the best model so far is returned, with a `ConvergenceWarning`.
     checkpoint : path, optional
         A folder from which a fit with the same data and parameters resumes.
+    warm_start : bool, default=False
+        Start from the last model's support vectors, wherever they now are among the rows.
     calibrate : bool, default=False
         Add `predict_proba`, from side fits' held-out rows. `predict` is then its argmax, and
         `decision_function` gives log-odds, or each class's log-probability.
@@ -110,13 +115,14 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         class_weight: dict[Any, float] | str | None = None,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
-        selector: Selector | list[Selector] | None = None,
-        recovery: Recovery | None = None,
+        selector: str | Selector | list[str | Selector] | None = "auto",
+        recovery: str | Recovery | None = "auto",
         finish: str = "auto",
         max_support: int | None = None,
         memory_limit: int | str | None = None,
         max_time: float | None = None,
         checkpoint: Any = None,
+        warm_start: bool = False,
         calibrate: bool = False,
         solver: str = "smo",
         device: str = "auto",
@@ -140,6 +146,7 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         self.memory_limit = memory_limit
         self.max_time = max_time
         self.checkpoint = checkpoint
+        self.warm_start = warm_start
         self.calibrate = calibrate
         self.solver = solver
         self.device = device
@@ -159,26 +166,25 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         self._check_decision_parameters()
         return settings
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
-        self.fit_from(None, X, y, sample_weight)
-        return self
-
     def fit_from(self, last: Solved | None, X: Any, y: Any, sample_weight: Any) -> Solved | None:
         """`fit`, which is faster given what this returned for the same data and a smaller C."""
-        settings = self.settings()
-        if is_user_kernel(self.kernel):
-            given = UserKernelRows.of(self.kernel, X)
-            data = self._labelled(given.positions, y, sample_weight)
-            trained = self._train(data, given.settings(settings))
-            trained = replace(trained, model=given.published(trained.model), data=given.source)
-        else:
-            warm = last and last[0]().for_larger_C(last[1], settings.C)
-            trained = self._train(self._labelled(X, y, sample_weight), settings, warm)
+        state = self._first_state(X, y, sample_weight)
+        if last and not state.user_rows:
+            state = replace(state, warm=last[0]().for_larger_C(last[1], state.settings.C))
+        self._keep(trained := self._train(state))
+        return (trained.outcome.pool, state.settings.C) if trained.outcome.pool else None
+
+    def _first_state(self, X: Any, y: Any, sample_weight: Any) -> State:
+        if not is_user_kernel(self.kernel):
+            return super()._first_state(X, y, sample_weight)
+        settings, rows = self.settings(), UserKernelRows.of(self.kernel, X)
+        data = self._labelled(rows.positions, y, sample_weight)
+        return State(rows.settings(settings), data, rows)
+
+    def _keep(self, trained: Trained) -> Self:
         self.classes_, self.class_weight_ = trained.classes.labels, trained.classes.weight
         self._calibration = trained.calibration
-        self._keep(trained)
-        return None if trained.outcome.pool is None else (trained.outcome.pool, settings.C)
+        return super()._keep(trained)
 
     def blocks_of(self, X: Any, y: Any = None, weight: Any = None) -> Dataset:
         if self._fitted.support.X.dtype == object:

@@ -1,6 +1,6 @@
 """Epsilon support vector regression (Vapnik, 1995)."""
 
-from typing import Any, Self
+from typing import Any
 
 from reduce_svm.checks import check_not_negative
 from reduce_svm.estimators.base import BlockFunction, BlockRegressor
@@ -22,11 +22,11 @@ class TwoStageSVR(BlockRegressor, TwoStageEstimator):
     ----------
     C, epsilon, kernel, gamma, degree, coef0, tol
         As in `SVR`.
-    selector : RandomSelection, optional
-    recovery : MarginRecovery, optional
+    selector : "auto", "random" or RandomSelection, default="auto"
+    recovery : "auto", "margin", MarginRecovery or your own Recovery, default="auto"
         The others look for the border between classes.
     finish, max_support, memory_limit, max_time, checkpoint, solver, device, n_jobs
-    random_state, verbose
+    warm_start, random_state, verbose
         As in `TwoStageSVC`.
 
     Attributes
@@ -47,13 +47,14 @@ class TwoStageSVR(BlockRegressor, TwoStageEstimator):
         degree: int = 3,
         coef0: float = 0.0,
         tol: float = 1e-3,
-        selector: Selector | None = None,
-        recovery: Recovery | None = None,
+        selector: str | Selector | None = "auto",
+        recovery: str | Recovery | None = "auto",
         finish: str = "auto",
         max_support: int | None = None,
         memory_limit: int | str | None = None,
         max_time: float | None = None,
         checkpoint: Any = None,
+        warm_start: bool = False,
         solver: str = "smo",
         device: str = "auto",
         n_jobs: int | None = None,
@@ -74,6 +75,7 @@ class TwoStageSVR(BlockRegressor, TwoStageEstimator):
         self.memory_limit = memory_limit
         self.max_time = max_time
         self.checkpoint = checkpoint
+        self.warm_start = warm_start
         self.solver = solver
         self.device = device
         self.n_jobs = n_jobs
@@ -82,12 +84,6 @@ class TwoStageSVR(BlockRegressor, TwoStageEstimator):
 
     def settings(self) -> Settings:
         return settings_of(self, Regression(check_not_negative("epsilon", self.epsilon)))
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
-        settings = self.settings()
-        self._keep(self._train(self._labelled(X, y, sample_weight), settings))
-        return self
 
     def block_predictor(self) -> BlockFunction:
         return self._values()

@@ -1,8 +1,10 @@
 """What the two-stage estimators share: running the stages, and keeping their result."""
 
 import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -13,10 +15,15 @@ from reduce_svm.estimators.base import BlockFunction
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.support import SupportVectorEstimator
 from reduce_svm.monitor.watch import watched
+from reduce_svm.pipeline.plan import Plan, compute
+from reduce_svm.pipeline.report import Report
+from reduce_svm.pipeline.results import Trained
+from reduce_svm.pipeline.route.stages import stages_of_fit
 from reduce_svm.pipeline.settings import Settings
-from reduce_svm.pipeline.train import Trained, train
+from reduce_svm.pipeline.state import State
+from reduce_svm.pipeline.survey import Count
+from reduce_svm.pipeline.warm import WarmModel
 from reduce_svm.solver.model import PairwiseModel
-from reduce_svm.solver.pool import Pool
 from reduce_svm.stored import Stored
 
 
@@ -26,20 +33,45 @@ class TwoStageEstimator(SupportVectorEstimator):
     class_weight: Any = None
     calibrate = False
     verbose: bool
+    warm_start: bool
+    random_state: Any
+    selector: Any
+    recovery: Any
 
-    def _train(self, data: Dataset, settings: Settings, warm: Pool | None = None) -> Trained:
-        with watched(self, self.verbose, data) as conclude:
-            trained = train(data, settings, warm)
-            conclude(trained.report)
-        return trained
+    def settings(self) -> Settings:
+        """The parameters, checked."""
+        raise NotImplementedError
 
-    def _keep(self, trained: Trained) -> None:
+    def plan(self, X: Any, y: Any = None, sample_weight: Any = None) -> Plan:
+        """The `Plan` that `fit` runs. Building it reads nothing."""
+        return Plan.of_fit(self, X, y, sample_weight)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on an array, sparse matrix, table, Dask collection or `Dataset`."""
+        return self._keep(self._train(self._first_state(X, y, sample_weight)))
+
+    def _train(self, state: State) -> Trained:
+        """Computes the stages of `plan`, and keeps none of their results but the last."""
+        return compute(self, state, [Count(), *stages_of_fit(state.settings)])
+
+    def _first_state(self, X: Any, y: Any, sample_weight: Any) -> State:
+        settings, warm = self.settings(), None
+        if self.warm_start and self.__sklearn_is_fitted__() and not self._model.kernel.user:
+            labels = getattr(self, "classes_", None)
+            warm = WarmModel(self._model, labels, self.report_.n_rows)
+        return State(settings, self._labelled(X, y, sample_weight), warm=warm)
+
+    def _watched(self, data: Dataset) -> AbstractContextManager[Callable[[Report], None]]:
+        return watched(self, self.verbose, data)
+
+    def _keep(self, trained: Trained) -> Self:
         """Last in `fit`, since the warning may be raised as an error."""
         remember_features(self, trained.data)
         self._model, self.report_ = trained.model, trained.report
         self.recovered_ = trained.recovered
         if trained.outcome.trouble:
             warnings.warn(self.report_.verdict, ConvergenceWarning, stacklevel=3)
+        return self
 
     def _values(self) -> BlockFunction:
         """The one decision value of a model without classes."""

@@ -1,5 +1,6 @@
 """Passes over a dataset, as Dask graphs with one task a piece."""
 
+import itertools
 import math
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +28,7 @@ _RESULT_BLOCKS = 4  # the most that a streaming task returns, in blocks' worth o
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     """How one task reads its piece."""
 
     steps: tuple[Callable[[Block], Block], ...]
@@ -69,18 +70,20 @@ def changed_data_error() -> ValueError:
     )
 
 
-def _readings(data: Dataset, block_bytes: int) -> list[_Reading]:
+def readings(data: Dataset, block_bytes: int) -> list[Reading]:
     if data.lengths is None:
         starts: list[int | None] = [0] + [None] * (len(data.pieces) - 1)
-        return [_Reading(data.steps, block_bytes, start, None, data.row_bytes) for start in starts]
+        return [Reading(data.steps, block_bytes, start, None, data.row_bytes) for start in starts]
     return [
-        _Reading(data.steps, block_bytes, start, length, data.row_bytes)
+        Reading(data.steps, block_bytes, start, length, data.row_bytes)
         for start, length in zip(accumulate(data.lengths, initial=0), data.lengths, strict=False)
     ]
 
 
 @dataclass(frozen=True)
-class _Fold(Generic[Summary]):
+class Fold(Generic[Summary]):
+    """Summarises blocks, and merges summaries. None is the summary of no rows."""
+
     summarise: Callable[[Block], Summary]
     merge: Callable[[Sequence[Summary]], Summary]
 
@@ -101,19 +104,25 @@ class _Fold(Generic[Summary]):
         present = [summary for summary in summaries if summary is not None]
         return self.merge(present) if len(present) > 1 else next(iter(present), None)
 
+    @staticmethod
+    def checked(summary: Any) -> Any:
+        if summary is None:
+            raise NoRowsError("The data has no rows.")
+        return summary
 
-def _consume(consumer: Callable[..., Result], reading: _Reading, piece: Piece) -> Result:
+
+def _consume(consumer: Callable[..., Result], reading: Reading, piece: Piece) -> Result:
     return consumer(reading.blocks(piece))
 
 
-def _parts(engine: Engine, data: Dataset) -> list[tuple[_Reading, Any]]:
+def _parts(engine: Engine, data: Dataset) -> list[tuple[Reading, Any]]:
     if isinstance(data.pieces[0], CopiedPiece):
         engine.scratch_folder(data.pieces[0].folder)
-    return list(zip(_readings(data, engine.block_bytes), data.pieces, strict=True))
+    return list(zip(readings(data, engine.block_bytes), data.pieces, strict=True))
 
 
 def _piece_tasks(
-    engine: Engine, name: str, consumer: Any, parts: Sequence[tuple[_Reading, Any]]
+    engine: Engine, name: str, consumer: Any, parts: Sequence[tuple[Reading, Any]]
 ) -> dict[Any, Task]:
     """`consumer` is the engine's reference to a function of an iterator of blocks."""
     group, run = f"{name}-{uuid.uuid4().hex}", engine.runner(len(parts))
@@ -131,19 +140,22 @@ def fold(
     stride: int = 1,
 ) -> Summary:
     """Summarise each block of every `stride`-th piece, and merge them in a tree, in row order."""
-    folding = engine.share(_Fold(summarise, merge))
+    folding = engine.share(Fold(summarise, merge))
     leaves = _piece_tasks(engine, name, folding, _parts(engine, data)[::stride])
     graph: Graph = {**data.graph, **leaves}
-    keys, group = list(leaves), f"{name}-merge-{uuid.uuid4().hex}"
+    key = add_merges(graph, list(leaves), f"{name}-merge-{uuid.uuid4().hex}", Fold.combine, folding)
+    return Fold.checked(engine.compute(graph, [key], watch=list(leaves))[0])
+
+
+def add_merges(graph: Graph, keys: list[Any], group: str, merge: Any, context: Any) -> Any:
+    """Add a tree of tasks `merge(context, *values)` over the `keys`, and return its root's key."""
+    numbers = itertools.count()
     while len(keys) > 1:
         parts = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
-        keys = [(group, len(graph) + number) for number in range(len(parts))]
+        keys = [(group, next(numbers)) for _ in parts]
         for key, part in zip(keys, parts, strict=True):
-            graph[key] = Task(key, _Fold.combine, folding, *map(TaskRef, part))
-    (summary,) = engine.compute(graph, keys, watch=list(leaves))
-    if summary is None:
-        raise NoRowsError("The data has no rows.")
-    return summary
+            graph[key] = Task(key, merge, context, *map(TaskRef, part))
+    return keys[0]
 
 
 def added(parts: Sequence[Any]) -> Any:
@@ -204,7 +216,7 @@ def stream(
     most_bytes = _RESULT_BLOCKS * engine.block_bytes if rereadable else math.inf
     each = engine.share(_Each(function, most_bytes))
 
-    def stream_parts(parts: Sequence[tuple[_Reading, Any]], each: Any) -> Iterator[Result]:
+    def stream_parts(parts: Sequence[tuple[Reading, Any]], each: Any) -> Iterator[Result]:
         done = 0
         while window := parts[done : done + 2 * engine.slots]:  # workers may join meanwhile
             tasks = _piece_tasks(engine, name, each, window)
@@ -227,7 +239,7 @@ def stream(
 def _stream_here(
     engine: Engine,
     function: Callable[[Block], Result],
-    reading: _Reading,
+    reading: Reading,
     piece: Piece,
     first: int = 0,
 ) -> Iterator[Result]:
@@ -241,7 +253,7 @@ def _stream_here(
     engine.report(1, 1)
 
 
-def _cut(engine: Engine, reading: _Reading, piece: Piece) -> list[tuple[_Reading, Any]]:
+def _cut(engine: Engine, reading: Reading, piece: Piece) -> list[tuple[Reading, Any]]:
     """A long piece as short pieces of its copy."""
     copy = CopiedPiece(piece, engine.scratch_folder(), 0, reading.block_bytes)
     (rows,) = map_pieces(engine, Dataset((copy,), None, None), "count", _block_rows)
@@ -261,7 +273,7 @@ def _chunk(
     function: Callable[[Block], Array],
     empty: Array,
     threads: int,
-    reading: _Reading,
+    reading: Reading,
     piece: Piece,
     _lease: object,  # so that a copy of text lasts as long as the graph
 ) -> Array:
@@ -288,7 +300,7 @@ def lazy_array(
     group, shared = f"{name}-{token}", f"model-{token}"
     graph: Graph = {**data.graph, shared: DataNode(shared, function)}
     threads = max(1, local_threads(n_jobs) // len(data.pieces))
-    for i, reading in enumerate(_readings(data, block_bytes)):
+    for i, reading in enumerate(readings(data, block_bytes)):
         key = (group, i, *[0] * (empty.ndim - 1))
         part = (reading, data.pieces[i], data.lease)
         graph[key] = Task(key, _chunk, TaskRef(shared), empty, threads, *part)

@@ -11,8 +11,8 @@ from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.pairwise import PairwiseClassifier
 from reduce_svm.estimators.parameters import check_class_weight, kernel_of
 from reduce_svm.monitor.watch import watched
-from reduce_svm.pipeline.device import choose_device
 from reduce_svm.pipeline.job import Job
+from reduce_svm.pipeline.route.device import choose_device
 from reduce_svm.pipeline.run import Outcome
 from reduce_svm.sampling.classes import Classes
 from reduce_svm.sampling.survey import SamplePlan

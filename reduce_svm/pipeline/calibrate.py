@@ -19,10 +19,9 @@ from sklearn.exceptions import ConvergenceWarning
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
-from reduce_svm.pipeline.budget import FINAL_TOL
+from reduce_svm.pipeline.budget.fit import FINAL_TOL
+from reduce_svm.pipeline.budget.newton import Newton
 from reduce_svm.pipeline.check import next_in_line
-from reduce_svm.pipeline.exact import pool_capacity
-from reduce_svm.pipeline.newton import Newton
 from reduce_svm.pipeline.run import Outcome, Run
 from reduce_svm.runtime.threads import Stopped, check_stop
 from reduce_svm.sampling.survey import SamplePlan, lowest_per_class, survey
@@ -70,10 +69,9 @@ def second_sample(run: Run, source: Source) -> Block:
 
 def calibrate(run: Run, source: Source, outcome: Outcome, class_weight: Array) -> Calibration:
     assert source.second_sample is not None
-    allowed = run.settings.max_time or math.inf
+    allowed = run.max_time or math.inf
     deadline = max(run.started + allowed, time.monotonic() + max(_GRACE * allowed, _LEAST_GRACE))
-    run = replace(run, settings=replace(run.settings, max_time=None))
-    run.engine.deadline = math.inf
+    run.max_time, run.engine.deadline = None, math.inf
     fits = _SideFits(run, replace(source, seed=source.seed + _SEED_OFFSET), outcome.model, deadline)
     if outcome.finish == "budget":
         parts = [fits.of_budget(source.second_sample)]
@@ -111,7 +109,7 @@ class _SideFits:
         real = support.take(np.flatnonzero(support.rows >= 0))
         n_support = np.bincount(real.y, minlength=k)
         reserve = others = _without(support.rows, sample)
-        room = min(_RESERVE_ROWS, pool_capacity(self.run, source) - len(support))
+        room = min(_RESERVE_ROWS, self.run.pool_capacity(source) - len(support))
         if len(others):
             margins = _margins(self.run, self.model, others)
             yield _Scored.of(others, margins, source.counts - n_support)

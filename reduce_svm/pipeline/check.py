@@ -9,8 +9,8 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.hashing import block_hashes, random_keys
-from reduce_svm.execution.passes import added
+from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.execution.steps import complete
 from reduce_svm.pipeline.proof import Claim, Evidence
 from reduce_svm.selection.recovery import Found, search
 from reduce_svm.selection.source import Source
@@ -69,24 +69,8 @@ def next_in_line(
     source: Source, pool: Pool, model: PairwiseModel, limit: int, slack: float = SLACK
 ) -> Found:
     """The rows that `check` would find, without its proof."""
-    return search(source, "check", partial(_find, model, _Finder.of(source, pool, slack)), limit)
-
-
-def holds_rows_of(source: Source, pool: Pool) -> bool:
-    """Whether the source has each of the pool's rows, in its place, with its class and weight."""
-    ours, theirs = pool.block.X, source.sample.X
-    alike = type(ours) is type(theirs) and ours.shape[1] == theirs.shape[1]
-    if not (alike and pool.n_classes == len(source.counts)):
-        return False
-    order = np.argsort(pool.block.keys, kind="stable")
-    pooled = (pool.block.keys[order], pool.hashes[order], pool.block.weight[order])
-    return source.fold("match", partial(_count_same, *pooled), added) == len(pool)
-
-
-def _count_same(keys: Array, hashes: Array, weights: Array, block: Block) -> int:
-    places, pooled = block.find(keys)
-    own = block.take(places)
-    return int(((block_hashes(own) == hashes[pooled]) & (own.weight == weights[pooled])).sum())
+    find = partial(_find, model, _Finder.of(source, pool, slack))
+    return complete(source.engine, search(source, "check", find, limit), source.on_pass)
 
 
 def _find(model: PairwiseModel, finder: _Finder, block: Block) -> Found:

@@ -144,6 +144,8 @@ class Checkpoint:
 
     def seed(self, proposed: int) -> int:
         """The seed of the run that is resumed, if one is."""
+        if self.path is None:
+            return proposed
         self._seed = proposed if self._seed is None else self._seed
         return self._seed
 

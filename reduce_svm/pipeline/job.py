@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
@@ -13,9 +14,9 @@ from reduce_svm.events import Stage, StageStarted, emit
 from reduce_svm.execution.counting import counted
 from reduce_svm.execution.engine import Engine
 from reduce_svm.execution.opening import open_engine
-from reduce_svm.execution.passes import fold
-from reduce_svm.pipeline.device import require_device
+from reduce_svm.execution.steps import Pass, complete
 from reduce_svm.pipeline.memory import MemoryPlan
+from reduce_svm.pipeline.route.device import require_device
 from reduce_svm.runtime.allocator import return_freed_memory
 from reduce_svm.sampling.survey import SamplePlan, Survey, chained, survey
 
@@ -37,6 +38,14 @@ class Job:
     stages: list[Stage] = field(default_factory=list)
     n_passes: int = 0
     buffers: tuple[int, int] = (0, 0)  # the data's `buffer_bytes`
+
+    @classmethod
+    def on(cls, engine: Engine, memory_limit: int | None, device: str) -> Self:
+        engine.memory_limit = memory_limit
+        job = cls(engine, MemoryPlan.of(engine, memory_limit))
+        engine.block_bytes = job.memory.block_bytes
+        require_device(engine, device)
+        return job
 
     def count_pass(self) -> None:
         self.n_passes += 1
@@ -73,17 +82,24 @@ class Job:
         self.stages.append(Stage(name, int(counts.rows_in), rows_out, n_support, seconds))
         emit(self.stages[-1])
 
-    def counted(self, data: Dataset) -> Dataset:
-        """The labelled rows, of known number and width, where the tasks run."""
+    def count(self, data: Dataset) -> Dataset:
+        """The same rows, of known number and width."""
         data = self.buffered(data)
         if not data.is_counted:
             with self.stage("count", 0) as counts:
                 self.count_pass()
-                data = counted(self.engine, data)
+                data = self._counted(data)
                 counts.rows_in = data.n_rows or 0
         if not data.n_rows or not data.n_features:
             raise ValueError("The data has no rows, or no features.")
-        return labelled_rows(self.engine.place(data))
+        return data
+
+    def _counted(self, data: Dataset) -> Dataset:
+        return counted(self.engine, data)
+
+    def counted(self, data: Dataset) -> Dataset:
+        """The labelled rows, of known number and width, where the tasks run."""
+        return labelled_rows(self.engine.place(self.count(data)))
 
     def numeric(self, data: Dataset) -> Dataset:
         """`counted`, as finite floats."""
@@ -91,25 +107,35 @@ class Job:
 
     def survey(self, data: Dataset, plan: SamplePlan) -> Survey:
         with self.stage("survey", data.n_rows or 0) as counts:
-            plan = replace(plan, part_bytes=self.memory.summary_bytes)
-            found = survey(self.engine, data, plan, self.count_pass)
+            found = survey(self.engine, data, self.bounded(plan), self.count_pass)
             counts.rows_out = len(found.sample)
-        wider = self.memory.block_bytes_for(found.sample.nbytes / max(1, len(found.sample)))
+        self.suit_blocks_to(found.sample)
+        return found
+
+    def bounded(self, plan: SamplePlan) -> SamplePlan:
+        return replace(plan, part_bytes=self.memory.summary_bytes)
+
+    def suit_blocks_to(self, sample: Block) -> None:
+        """Wide rows get larger blocks."""
+        wider = self.memory.block_bytes_for(sample.nbytes / max(1, len(sample)))
         if wider > self.memory.block_bytes:
             self.engine.block_bytes = wider
-        return found
 
     def gather(self, data: Dataset, row_bytes: float, what: str, remedy: str) -> Block:
         """All rows in one block, unless `row_bytes` for each would not fit the solver's share."""
         n_rows = data.n_rows or 0
         what = f"{what} holds all {n_rows:,} rows in memory, and"
         self.memory.require_solver(n_rows * row_bytes, what, remedy)
-        return self.all_rows(data)
+        with self.stage("gather", n_rows):
+            return complete(self.engine, gather_step(data), self.count_pass)
 
-    def all_rows(self, data: Dataset) -> Block:
-        with self.stage("gather", data.n_rows or 0):
-            self.count_pass()
-            return Block.join(fold(self.engine, data, "gather", _listed, chained))
+
+def gather_step(data: Dataset) -> Pass[Block]:
+    return Pass("gather", data, _listed, chained, _joined)
+
+
+def _joined(_: Engine, blocks: list[Block]) -> Block:
+    return Block.join(blocks)
 
 
 def _listed(block: Block) -> list[Block]:
@@ -123,8 +149,4 @@ def open_job(
 ) -> Iterator[Job]:
     """On the active client, unless there is none or `local` is set."""
     with open_engine(n_jobs, local) as engine:
-        engine.memory_limit = memory_limit
-        job = Job(engine, MemoryPlan.of(engine, memory_limit))
-        engine.block_bytes = job.memory.block_bytes
-        require_device(engine, device)
-        yield job
+        yield Job.on(engine, memory_limit, device)

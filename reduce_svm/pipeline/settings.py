@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from reduce_svm.kernels.kernel import Kernel
+from reduce_svm.kernels.kernel import KERNEL_NAMES, Kernel
 from reduce_svm.kernels.user import UserKernel
 from reduce_svm.pipeline.tasks import Classification, Task
 from reduce_svm.sampling.survey import Survey
@@ -22,6 +22,18 @@ class KernelChoice(NamedTuple):
 
     def resolved(self, found: Survey) -> Kernel:
         return Kernel(self.kernel, resolve_gamma(self.gamma, found), self.degree, self.coef0)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The sample is the rows whose random key is below the end of `keys_of_unseen`.
+
+    `cost` is the work of one kernel value, and None where the exact finish is surely affordable.
+    """
+
+    representatives: int
+    keys_of_unseen: tuple[float, float]
+    cost: float | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +65,11 @@ class Settings:
     staged: bool = True
     solver: str = "smo"
     task: Task = _CLASSIFICATION
+
+    @property
+    def by_class(self) -> bool:
+        """Whether the rows have features and classes, as most selectors and recoveries need."""
+        return self.task.has_classes and self.kernel in KERNEL_NAMES
 
     def resolved_kernel(self, found: Survey) -> Kernel:
         if isinstance(self.kernel, UserKernel):

@@ -52,18 +52,54 @@ class Statement:
     unit: float = 1.0
     merit: Merit = _is_right
     measure: str = "Accuracy"
+    compares_models: ClassVar[bool] = True  # whether a higher score means a better model
+
+    def source_rows(self, block: Block) -> Block:
+        """Some of the problem's rows, as the user has them."""
+        return replace(block, y=self.classes.labels[block.y])
 
     def published(self, model: PairwiseModel) -> PairwiseModel:
         """In the user's units, with each source row once."""
+        return model
+
+    def restated(self, model: PairwiseModel) -> PairwiseModel:
+        """A published model in this problem's terms."""
+        return model
+
+
+class _InUnits(Statement):
+    """That of a task without classes."""
+
+    def restated(self, model: PairwiseModel) -> PairwiseModel:
+        support = replace(model.support, y=1 * (model.coef[:, 0] < 0))
+        return replace(
+            model, support=support, coef=model.coef / self.unit, bias=model.bias / self.unit
+        )
+
+    def published(self, model: PairwiseModel) -> PairwiseModel:
         support = model.support
-        if not len(support.target) and self.unit == 1:
-            return model
         rows, first, own = np.unique(support.rows, return_index=True, return_inverse=True)
         sums = np.bincount(own, model.coef[:, 0], len(rows))
         kept = np.flatnonzero(sums)
         support = Block(support.take(first[kept]).X, np.zeros(len(kept), np.intp), rows=rows[kept])
         coef, bias = self.unit * sums[kept, None], self.unit * model.bias
         return replace(model, support=support, coef=coef, bias=bias)
+
+
+@dataclass(frozen=True)
+class _OfRegression(_InUnits):
+    epsilon: float = 0.0
+
+    def source_rows(self, block: Block) -> Block:
+        block = block.take(np.unique(block.rows, return_index=True)[1])
+        return replace(block, y=block.target * self.unit - self.epsilon * (2 * block.y - 1))
+
+
+class _OfNovelty(_InUnits):
+    compares_models = False
+
+    def source_rows(self, block: Block) -> Block:
+        return replace(block, y=np.empty(0))
 
 
 class Task(ABC):
@@ -118,7 +154,7 @@ class Regression(Task):
         targets = found.sample.target
         extent = max(self.epsilon, np.ptp(np.quantile(targets, [0.005, 0.995])), 4 * spread)
         problem = _in_units(_resolving(problem, extent, targets), unit)
-        return Statement(classes, problem, unit, merit, "Deviation explained")
+        return _OfRegression(classes, problem, unit, merit, "Deviation explained", self.epsilon)
 
     def _unit(self, sample: Block, spread: float, problem: Problem, seed: int) -> float:
         """A small model's typical error."""
@@ -189,7 +225,7 @@ class Novelty(Task):
 
         counts, sample = np.append(found.weighted_counts, 0), _aimed_at_zero(found.sample)
         classes = Classes(np.arange(2), np.ones(2), counts, data.map(_aimed_at_zero), sample)
-        return Statement(classes, _in_units(problem, unit), unit, _is_inside, "Share inside")
+        return _OfNovelty(classes, _in_units(problem, unit), unit, _is_inside, "Share inside")
 
 
 def _even_decisions(problem: Problem, seen: Block, unseen: Block) -> Array:

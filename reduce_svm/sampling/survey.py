@@ -15,7 +15,8 @@ from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.dataset.numeric import locate
 from reduce_svm.execution.engine import Engine
-from reduce_svm.execution.passes import changed_data_error, fold
+from reduce_svm.execution.passes import changed_data_error
+from reduce_svm.execution.steps import Pass, Step, complete
 from reduce_svm.runtime.jit import no_alloc, summing
 
 MOST_CLASSES = 2_000
@@ -90,19 +91,28 @@ class Survey:
 def survey(
     engine: Engine, data: Dataset, plan: SamplePlan, on_pass: Callable[[], None] = lambda: None
 ) -> Survey:
-    on_pass()
-    found = fold(engine, data, "survey", partial(_survey_block, plan), partial(_merge, plan))
-    if not found.parts:
-        on_pass()
-        # So many keys lie below a class's limit that they include its floor's, all but surely.
-        expected = found.floor + 10 * math.sqrt(found.floor) + 50
-        limits = np.maximum(plan.share, expected / np.maximum(found.weighted_counts, 1))
-        parts = fold(
-            engine, data, "sample", partial(_below, plan.seed, found.labels, limits), chained
-        )
-        parts, floor = _sample(replace(plan, part_bytes=math.inf), parts, found.floor)
-        found = replace(found, parts=parts, floor=floor)
-    return replace(found, parts=[Block.join(found.parts)])
+    return complete(engine, survey_step(data, plan), on_pass)
+
+
+def survey_step(data: Dataset, plan: SamplePlan) -> Pass[Survey]:
+    steps = (partial(_survey_block, plan), partial(_merge, plan), partial(_sampled, data, plan))
+    return Pass("survey", data, *steps)
+
+
+def _sampled(data: Dataset, plan: SamplePlan, _: Engine, found: Survey) -> Step[Survey]:
+    """A sample that was too large to be merged on the way takes a pass of its own."""
+    if found.parts:
+        return replace(found, parts=[Block.join(found.parts)])
+    # So many keys lie below a class's limit that they include its floor's, all but surely.
+    expected = found.floor + 10 * math.sqrt(found.floor) + 50
+    limits = np.maximum(plan.share, expected / np.maximum(found.weighted_counts, 1))
+    below = partial(_below, plan.seed, found.labels, limits)
+    return Pass("sample", data, below, chained, partial(_with_sample, plan, found))
+
+
+def _with_sample(plan: SamplePlan, found: Survey, _: Engine, parts: list[Block]) -> Survey:
+    parts, floor = _sample(replace(plan, part_bytes=math.inf), parts, found.floor)
+    return replace(found, parts=[Block.join(parts)], floor=floor)
 
 
 def chained(parts: Sequence[list[Block]]) -> list[Block]:

@@ -7,6 +7,7 @@ runs of source row numbers, so it is the same tree however the rows are cut into
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -15,9 +16,11 @@ import numpy as np
 from reduce_svm.checks import check_optional, check_real, check_whole
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.steps import Step, after
 from reduce_svm.sampling.survey import lowest_per_class
-from reduce_svm.selection.selector import Selection, Selector
-from reduce_svm.selection.source import Source
+from reduce_svm.selection.selector import Selector
+from reduce_svm.selection.source import Selection, Source
 from reduce_svm.solver.pairs import solve_pool
 from reduce_svm.solver.pool import Pool, Problem
 
@@ -161,7 +164,10 @@ class CascadeSelection(Selector):
         check_optional(check_real, "C", self.C)
         check_optional(check_real, "gamma", self.gamma)
 
-    def select(self, source: Source) -> Selection:
+    def count_passes(self) -> int:
+        return self.n_passes
+
+    def select(self, source: Source) -> Step[Selection]:
         given = source.problem
         kernel = replace(given.kernel, gamma=self.gamma or given.kernel.gamma)
         problem = replace(given, kernel=kernel, C=self.C or given.C)
@@ -176,12 +182,20 @@ class CascadeSelection(Selector):
         if self.n_passes == 1:  # further passes converge only if no node drops rows early
             rows_a_support = len(sample) / len(support)
             cascade = replace(cascade, full_span=source.n_rows, rows_a_support=rows_a_support)
-        for _ in range(self.n_passes):
-            cascade = replace(cascade, feedback=kept)
-            kept = self.run_pass(source, cascade).block
-            if np.array_equal(kept.rows, cascade.feedback.rows):
-                break
-        return Selection(kept)
+        return self._passes(source, cascade, self.n_passes, source.engine)
+
+    def _passes(
+        self, source: Source, cascade: _Cascade, left: int, engine: Engine
+    ) -> Step[Selection]:
+        feed_back = partial(self._feed_back, source, cascade, left - 1)
+        return after(engine, self.pass_over(source, cascade), feed_back)
+
+    def _feed_back(
+        self, source: Source, cascade: _Cascade, left: int, engine: Engine, kept: Selection
+    ) -> Step[Selection]:
+        if not left or np.array_equal(kept.block.rows, cascade.feedback.rows):
+            return kept
+        return self._passes(source, replace(cascade, feedback=kept.block), left, engine)
 
     def summarise(self, learned: _Cascade, block: Block) -> _Stretch:
         size, parts = learned.part_size, block.rows // learned.part_size

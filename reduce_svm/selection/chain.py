@@ -1,12 +1,13 @@
 """Selectors in a row, each reducing what the one before it kept."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from reduce_svm.selection.selector import Selection, Selector
-from reduce_svm.selection.source import Source
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.steps import Step, after
+from reduce_svm.selection.selector import Selector
+from reduce_svm.selection.source import Selection, Source
 
 _EARLY_GROWTH = 8  # an early link keeps this much more, so that the last has a choice
 
@@ -33,14 +34,15 @@ class Chain(Selector):
     def sample_size(self, default: int) -> int:
         return self.links[0].sample_size(self._size(0, default))
 
-    def select(self, source: Source) -> Selection:
-        size = source.size
-        selection = self.links[0].represent(replace(source, size=self._size(0, size)))
+    def count_passes(self) -> int:
+        return self.links[0].count_passes()
+
+    def select(self, source: Source) -> Step[Selection]:
+        first = self.links[0].represent(replace(source, size=self._size(0, source.size)))
+        return after(source.engine, first, partial(self._later_links, source))
+
+    def _later_links(self, source: Source, engine: Engine, selection: Selection) -> Selection:
+        source = replace(source, engine=engine)
         for number, link in enumerate(self.links[1:], start=1):
-            kept = selection.block
-            renumbered = replace(kept, rows=np.arange(len(kept)))
-            part = replace(source.part(kept), sample=renumbered, size=self._size(number, size))
-            selection = link.represent(part)
-            rows = np.append(kept.rows, -1)[selection.block.rows]  # an invented row stays -1
-            selection = replace(selection, block=replace(selection.block, rows=rows))
+            selection = link.reduce(source, selection.block, self._size(number, source.size))
         return selection

@@ -6,6 +6,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.dataset.block import Block
+from reduce_svm.execution.steps import Pass
 from reduce_svm.kernels.neighbours import nearest_centre
 from reduce_svm.selection.recovery import FirstStage, Found, Recovery, search_wanted
 from reduce_svm.selection.source import Source
@@ -19,7 +20,7 @@ class ClusterRecovery(Recovery):
     own class.
     """
 
-    def recover(self, source: Source, first: FirstStage, limit: int) -> Found:
+    def recover(self, source: Source, first: FirstStage, limit: int) -> Pass[Found]:
         selection, codes = first.selection, first.selection.block.y
         if selection.seeds is None:
             wants = partial(_follow_own_class, selection.block, first.supports)

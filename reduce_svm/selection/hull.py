@@ -13,9 +13,9 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
 from reduce_svm.selection.dense import require_dense
 from reduce_svm.selection.outline import mark_outlines
-from reduce_svm.selection.selector import Selection, Selector
+from reduce_svm.selection.selector import Selector
 from reduce_svm.selection.shortlist import Shortlist
-from reduce_svm.selection.source import Source
+from reduce_svm.selection.source import Selection, Source
 
 _OUTLINE_ROWS = 8  # what a tile's outline is expected to keep
 _MOST_CELLS = 1 << 17

@@ -11,9 +11,9 @@ from reduce_svm.checks import check_optional, check_share, check_whole
 from reduce_svm.dataset.block import Block
 from reduce_svm.sampling.classes import stands_for
 from reduce_svm.selection.dense import require_dense
-from reduce_svm.selection.selector import Selection, Selector
+from reduce_svm.selection.selector import Selector
 from reduce_svm.selection.shortlist import Shortlist
-from reduce_svm.selection.source import Source
+from reduce_svm.selection.source import Selection, Source
 
 _SAMPLE_GROWTH = 5
 _MOST_LEAVES = 1024

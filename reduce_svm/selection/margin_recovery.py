@@ -1,14 +1,10 @@
 """Recovery of a band around the margin."""
 
-from functools import partial
 from numbers import Real
 
-from reduce_svm.arrays import Array
+from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import refuse
-from reduce_svm.dataset.block import Block
-from reduce_svm.selection.recovery import FirstStage, Found, Recovery, search_wanted
-from reduce_svm.selection.source import Source
-from reduce_svm.solver.model import PairwiseModel
+from reduce_svm.selection.recovery import Recovery
 
 
 class MarginRecovery(Recovery):
@@ -27,9 +23,5 @@ class MarginRecovery(Recovery):
         if not (isinstance(self.margin, Real) and self.margin >= 1):
             raise refuse("margin", self.margin, "a number from 1")
 
-    def recover(self, source: Source, first: FirstStage, limit: int) -> Found:
-        return search_wanted(source, partial(_within, first.model, self.margin), limit)
-
-
-def _within(model: PairwiseModel, margin: float, block: Block) -> Array:
-    return model.margins(block) <= margin
+    def wants(self, X: Matrix, y: Array, margins: Array, support_vectors: Matrix) -> Array:
+        return margins <= self.margin

@@ -14,9 +14,9 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.neighbours import nearest_centre
 from reduce_svm.kernels.primitives import tile
 from reduce_svm.kernels.space import Space
-from reduce_svm.selection.selector import Selection, Selector
+from reduce_svm.selection.selector import Selector
 from reduce_svm.selection.shortlist import Shortlist
-from reduce_svm.selection.source import Source
+from reduce_svm.selection.source import Selection, Source
 
 _MOST_DEFAULT_CLUSTERS = 4_000  # each row meets every seed, and the time must stay linear
 _DIRECTIONS = 6

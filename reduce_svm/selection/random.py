@@ -3,8 +3,8 @@
 from typing import Any
 
 from reduce_svm.checks import check_optional, check_whole
-from reduce_svm.selection.selector import Selection, Selector
-from reduce_svm.selection.source import CLASS_FLOOR, Source
+from reduce_svm.selection.selector import Selector
+from reduce_svm.selection.source import CLASS_FLOOR, Selection, Source
 
 
 class RandomSelection(Selector):
@@ -27,6 +27,9 @@ class RandomSelection(Selector):
 
     def sample_size(self, default: int) -> int:
         return self.n_samples or default
+
+    def count_passes(self) -> int:
+        return 0
 
     def select(self, source: Source) -> Selection:
         floor = CLASS_FLOOR if self.n_samples is None else 1

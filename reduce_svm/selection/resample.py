@@ -1,13 +1,16 @@
 """A selector on its own, as data reduction for any learner."""
 
-from dataclasses import replace
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import clone
+from dask.task_spec import Task, TaskRef
 
+from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
@@ -15,49 +18,99 @@ from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.tables import collected, series_like, table_like
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.execution.counting import counted
-from reduce_svm.execution.deferred import deferred_block
 from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.graph import StepGraph, counted_in_place
 from reduce_svm.execution.opening import open_engine
+from reduce_svm.execution.steps import Step, after, beside, complete
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.sampling.classes import Classes
-from reduce_svm.sampling.survey import SamplePlan, survey
-from reduce_svm.selection.source import CLASS_FLOOR, SPARE, Source, default_size, resolve_gamma
+from reduce_svm.sampling.survey import SamplePlan, Survey, survey_step
+from reduce_svm.selection.source import (
+    CLASS_FLOOR,
+    SPARE,
+    Selection,
+    Source,
+    default_size,
+    resolve_gamma,
+)
 from reduce_svm.solver.pool import Problem
 
-if TYPE_CHECKING:
-    from reduce_svm.selection.selector import Selector
+
+@dataclass(frozen=True)
+class Resampler:
+    """The parts of a selector that `fit_resample` needs, and its seed."""
+
+    represent: Callable[[Source], Step[Selection]]
+    sample_size: Callable[[int], int]
+    n_passes: int
+    seed: int
+
+    def __call__(self, X: Any, y: Any, weight: Any) -> Block:
+        """The kept rows with their own labels, in containers like the input's."""
+        X = collected(X)
+        data = as_dataset(X, y, weight)
+        if not data.labelled:
+            raise ValueError("A selector requires y to be passed, but it is None.")
+        if is_lazy(X):
+            return self._lazily(data, getattr(y, "dtype", object))
+        with open_engine(None) as engine:
+            surveyed = complete(engine, self._survey(engine, engine.place(counted(engine, data))))
+            kept = complete(engine, self._select(engine, surveyed))
+        rows = (
+            sp.csr_matrix(kept.X) if sp.isspmatrix(X) else table_like(X, kept.X, data.feature_names)
+        )
+        return replace(kept, X=rows, y=series_like(y, kept.y))
+
+    def _lazily(self, data: Dataset, label: Any) -> Block:
+        """A block of Dask arrays of unknown length. `label` is the labels' dtype, if known."""
+        import dask.array as da
+
+        token = uuid.uuid4().hex
+        graph = StepGraph.of(data, data, token).then("count", token, counted_in_place)
+        graph = graph.then("survey", token, self._survey, 1)
+        graph = graph.then("select", token, self._select, self.n_passes)
+
+        def column(name: str, dtype: Any, *width: float) -> Array:
+            key = (f"{name}-{token}", 0, *[0] * len(width))
+            tasks = {**graph.tasks, key: Task(key, _column, TaskRef(graph.key), name, dtype)}
+            chunks = ((np.nan,), *((size,) for size in width))
+            return da.Array(tasks, key[0], chunks, meta=np.empty((0,) * len(chunks), dtype))
+
+        return Block(
+            column("X", np.float64, data.n_features or np.nan),
+            column("y", label if isinstance(label, np.dtype) else object),
+            column("weight", np.float64),
+            column("rows", np.int64),
+        )
+
+    def _survey(self, engine: Engine, data: Dataset) -> Step[tuple[Dataset, Survey]]:
+        data, n_rows = numeric(labelled_rows(data)), labelled_rows(data).n_rows or 1
+        share = SPARE * self.sample_size(default_size(n_rows)) / n_rows
+        plan = SamplePlan(self.seed, share, CLASS_FLOOR, engine.default_memory / 16)
+        return beside(engine, data, survey_step(data, plan))
+
+    def _select(self, engine: Engine, surveyed: tuple[Dataset, Survey]) -> Step[Block]:
+        data, found = surveyed
+        classes, kernel = Classes.of(data, found), Kernel("rbf", resolve_gamma("scale", found))
+        problem, size = (
+            Problem(kernel, 1.0, 1e-3, len(classes.labels)),
+            default_size(data.n_rows or 1),
+        )
+        source = Source(
+            engine, classes.data, problem, classes.counts, classes.sample, self.seed, size
+        )
+        totals = found.weights[found.weighted_counts > 0]
+        return after(engine, self.represent(source), partial(_weighted, classes.labels, totals))
 
 
-def resample(selector: "Selector", X: Any, y: Any, weight: Any, seed: int) -> Block:
-    """The kept rows with their own labels, in containers like the input's."""
-    X = collected(X)
-    data = as_dataset(X, y, weight)
-    if not data.labelled:
-        raise ValueError(f"{type(selector).__name__} requires y to be passed, but it is None.")
-    select = partial(_select, clone(selector), data, seed)
-    if is_lazy(X):
-        return deferred_block(select, data.n_features, getattr(y, "dtype", object))
-    with open_engine(None) as engine:
-        kept = select(engine)
-    rows = sp.csr_matrix(kept.X) if sp.isspmatrix(X) else table_like(X, kept.X, data.feature_names)
-    return replace(kept, X=rows, y=series_like(y, kept.y))
-
-
-def _select(selector: "Selector", data: Dataset, seed: int, engine: Engine) -> Block:
-    data = numeric(labelled_rows(engine.place(counted(engine, data))))
-    n_rows = data.n_rows or 1
-    size = default_size(n_rows)
-    share = SPARE * selector.sample_size(size) / n_rows
-    found = survey(engine, data, SamplePlan(seed, share, CLASS_FLOOR, engine.default_memory / 16))
-    classes = Classes.of(data, found)
-    problem = Problem(Kernel("rbf", resolve_gamma("scale", found)), 1.0, 1e-3, len(classes.labels))
-    source = Source(engine, classes.data, problem, classes.counts, classes.sample, seed, size)
-    selection = selector.represent(source)
-
+def _weighted(labels: Array, totals: Array, _: Engine, selection: Selection) -> Block:
+    """Selectors favour rare classes. These weights give each class its source's `totals` again."""
     block = selection.block
     weight = block.weight if selection.stands_for is None else selection.stands_for
-    # Selectors favour rare classes, which would otherwise weigh more than they do in the source.
-    totals = found.weights[found.weighted_counts > 0]
     weight = weight * (totals / np.bincount(block.y, weight))[block.y]
-    order = np.lexsort((block.rows, block.rows < 0))
-    return replace(block, y=classes.labels[block.y], weight=weight).take(order)
+    return replace(block, y=labels[block.y], weight=weight).in_source_order()
+
+
+def _column(block: Block, name: str, dtype: Any) -> Array:
+    values = getattr(block, name)
+    return values if dtype is object else values.astype(dtype)

@@ -1,34 +1,21 @@
 """What every selector promises, and the pass that most of them share."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
-from reduce_svm.arrays import Array, Matrix
 from reduce_svm.checks import seed_of
 from reduce_svm.dataset.block import Block
-from reduce_svm.selection.resample import resample
-from reduce_svm.selection.source import Source
+from reduce_svm.execution.engine import Engine
+from reduce_svm.execution.steps import Pass, Step, after, complete
+from reduce_svm.selection.resample import Resampler
+from reduce_svm.selection.source import Selection, Source, default_size
 
 _ROWS_OF_A_MISSED_CLASS = 32
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Representatives. Their `rows` is -1 where they are invented.
-
-    A selector that clusters also gives the `seeds` whose nearest rows form its clusters, each
-    representative's `cluster`, and the total weight that each `stands_for`.
-    """
-
-    block: Block
-    seeds: Matrix | None = None
-    cluster: Array | None = None
-    stands_for: Array | None = None
 
 
 class Selector(BaseEstimator):
@@ -70,23 +57,35 @@ class Selector(BaseEstimator):
     def finish(self, learned: Any, summary: Any) -> Selection:
         return Selection(summary)
 
-    def select(self, source: Source) -> Selection:
-        return self.run_pass(source, self.learn(source))
+    def count_passes(self) -> int:
+        """The most that `select` takes."""
+        return 1
 
-    def run_pass(self, source: Source, learned: Any) -> Selection:
-        summarise, merge = partial(self.summarise, learned), partial(self.merge, learned)
-        summary = source.fold("select", summarise, merge)
-        return source.engine.call("select", self.finish, learned, summary)
+    def needs_large_sample(self) -> bool:
+        """Whether it may draw more rows than a survey samples by default."""
+        return any(self.sample_size(size) > size for size in map(default_size, (10**4, 10**9)))
 
-    def represent(self, source: Source) -> Selection:
+    def select(self, source: Source) -> Step[Selection]:
+        return self.pass_over(source, self.learn(source))
+
+    def pass_over(self, source: Source, learned: Any) -> Pass[Selection]:
+        steps = (partial(step, learned) for step in (self.summarise, self.merge, self._finish_on))
+        return Pass("select", source.data, *steps)
+
+    def _finish_on(self, learned: Any, engine: Engine, summary: Any) -> Selection:
+        return engine.call("select", self.finish, learned, summary)
+
+    def represent(self, source: Source) -> Step[Selection]:
         """`select`, with a few random rows of any class that it missed."""
-        selection = self.select(source)
-        block = replace(selection.block, origin="", ids=None)
-        missed = np.bincount(block.y, minlength=len(source.counts)) == 0
-        if not missed.any():
-            return replace(selection, block=block)
-        spare = source.draw(0, _ROWS_OF_A_MISSED_CLASS)
-        return Selection(Block.join([block, spare.take(np.flatnonzero(missed[spare.y]))]))
+        return after(source.engine, self.select(source), partial(_with_every_class, source))
+
+    def reduce(self, source: Source, kept: Block, size: int) -> Selection:
+        """The representatives of some of the source's rows, which are in memory."""
+        renumbered = replace(kept, rows=np.arange(len(kept)))
+        part = replace(source.part(kept), sample=renumbered, size=size)
+        selection = complete(source.engine, self.represent(part))
+        rows = np.append(kept.rows, -1)[selection.block.rows]  # an invented row stays -1
+        return replace(selection, block=replace(selection.block, rows=rows))
 
     def fit_resample(self, X: Any, y: Any = None, sample_weight: Any = None) -> tuple[Any, Any]:
         """The representatives and their labels, in the order of the source rows.
@@ -95,6 +94,17 @@ class Selector(BaseEstimator):
         them is computed.
         """
         self.check_parameters()
-        kept = resample(self, X, y, sample_weight, seed_of(self.random_state))
+        own = clone(self)
+        parts = (own.represent, own.sample_size, own.count_passes(), seed_of(self.random_state))
+        kept = Resampler(*parts)(X, y, sample_weight)
         self.sample_indices_, self.sample_weight_ = kept.rows, kept.weight
         return kept.X, kept.y
+
+
+def _with_every_class(source: Source, _: Engine, selection: Selection) -> Selection:
+    block = replace(selection.block, origin="", ids=None)
+    missed = (np.bincount(block.y, minlength=len(source.counts)) == 0) & (source.counts > 0)
+    if not missed.any():
+        return replace(selection, block=block)
+    spare = source.draw(0, _ROWS_OF_A_MISSED_CLASS)
+    return Selection(Block.join([block, spare.take(np.flatnonzero(missed[spare.y]))]))

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from reduce_svm.arrays import Array
+from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys
@@ -38,6 +39,20 @@ def resolve_gamma(gamma: float | str, found: Survey) -> float:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Representatives. Their `rows` is -1 where they are invented.
+
+    A selector that clusters also gives the `seeds` whose nearest rows form its clusters, each
+    representative's `cluster`, and the total weight that each `stands_for`.
+    """
+
+    block: Block
+    seeds: Matrix | None = None
+    cluster: Array | None = None
+    stands_for: Array | None = None
+
+
+@dataclass(frozen=True)
 class Source:
     """Rows of positive weight, in blocks whose `y` holds class numbers from 0.
 
@@ -55,6 +70,8 @@ class Source:
         Drawn apart from `sample`, where the model is to be calibrated.
     gathered : Block or None
         All the rows, where this process has read them already. A pass then reads nothing.
+    copies : int
+        How often each source row stands among the rows: twice in a regression.
     """
 
     engine: Engine
@@ -68,6 +85,15 @@ class Source:
     stride: int = 1
     second_sample: Block | None = None
     gathered: Block | None = None
+    copies: int = 1
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Whoever takes it on supplies an engine of their own."""
+        return {**vars(self), "engine": None, "on_pass": bool}
+
+    @property
+    def n_source_rows(self) -> int:
+        return self.n_rows // self.copies
 
     @property
     def n_rows(self) -> int:
@@ -101,4 +127,4 @@ class Source:
         """Some rows that are in memory, as a source. They are numbered anew."""
         data = self.engine.place(held(block))
         counts = np.bincount(block.y, minlength=len(self.counts))
-        return replace(self, data=data, counts=counts, on_pass=lambda: None)
+        return replace(self, data=data, counts=counts, on_pass=lambda: None, gathered=None)

@@ -82,7 +82,7 @@ def test_any_one_class_problem_is_solved(seed, nu, gamma):
 
 
 def test_few_rows_reach_the_solver_when_few_are_support_vectors(monkeypatch):
-    monkeypatch.setattr("reduce_svm.pipeline.exact._SMALL_PAIR", 10_000)
+    monkeypatch.setattr("reduce_svm.pipeline.route.stages._SMALL_PAIR", 10_000)
     X, y = waves(30_000, noise=0.02)
     regressor = rs.TwoStageSVR(C=10, epsilon=0.2, selector=rs.RandomSelection()).fit(X, y)
     detector = rs.TwoStageOneClassSVM(nu=0.01, gamma=0.1, selector=rs.RandomSelection()).fit(X)
@@ -161,7 +161,7 @@ def test_the_pilot_fit_keeps_to_n_jobs_and_to_few_steps(monkeypatch):
 
 @BOTH
 def test_auto_takes_a_budget_where_the_rows_do_not_fit(kind, monkeypatch):
-    monkeypatch.setattr("reduce_svm.pipeline.sizes.AFFORDABLE_WORK", 1e8)
+    monkeypatch.setattr("reduce_svm.pipeline.route.sizes.AFFORDABLE_WORK", 1e8)
     X, y = waves(24_000)
     assert kind(max_support=150).fit(X, y).report_.finish == "budget"
 

@@ -124,7 +124,7 @@ def test_auto_takes_the_gpu_for_large_jobs_only(emulated, monkeypatch):
     monkeypatch.setattr("reduce_svm.runtime.devices.BLOCK_WORTH_A_GPU", 1e3)
     model.predict(X)
     assert emulated.launched
-    monkeypatch.setattr("reduce_svm.pipeline.device.FIT_WORTH_A_GPU", 1e3)
+    monkeypatch.setattr("reduce_svm.pipeline.route.device.FIT_WORTH_A_GPU", 1e3)
     assert model.fit(X, y).report_.device == "cuda"
     assert model.set_params(device="cpu").fit(X, y).report_.device == "cpu"
 
@@ -136,7 +136,7 @@ def test_a_small_job_does_not_import_cupy(no_cupy, monkeypatch):
 
 
 def test_without_cupy_auto_takes_the_cpu_and_cuda_raises(no_cupy, monkeypatch):
-    monkeypatch.setattr("reduce_svm.pipeline.device.FIT_WORTH_A_GPU", 1e3)
+    monkeypatch.setattr("reduce_svm.pipeline.route.device.FIT_WORTH_A_GPU", 1e3)
     assert rs.TwoStageSVC().fit(*blobs()).report_.device == "cpu"
     with pytest.raises(RuntimeError, match=r"CuPy cannot be imported.*cuda13"):
         on_gpu().fit(*blobs())

@@ -158,7 +158,7 @@ def test_arrays_files_and_a_cluster_give_the_same_model(tmp_path, idle_client):
 @pytest.mark.parametrize("by_class", [False, True])
 def test_a_set_far_beyond_the_sample_starts_from_some_of_its_pieces(monkeypatch, by_class):
     monkeypatch.setattr(sizes, "_MOST_SAMPLED", 1)
-    monkeypatch.setattr("reduce_svm.pipeline.budget._GROWTH", 2)
+    monkeypatch.setattr("reduce_svm.pipeline.budget.fit._GROWTH", 2)
     X, y = blobs(96_000, d=2)
     order = np.argsort(y) if by_class else np.arange(len(y))
     X, y = X[order], y[order]

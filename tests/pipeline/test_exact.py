@@ -289,7 +289,7 @@ def test_a_class_of_two_rows_among_a_million_sorted_rows():
 def test_rows_are_solved_whole_where_selecting_would_not_pay(
     monkeypatch, small_pair, spread, stages
 ):
-    monkeypatch.setattr("reduce_svm.pipeline.exact._SMALL_PAIR", small_pair)
+    monkeypatch.setattr("reduce_svm.pipeline.route.stages._SMALL_PAIR", small_pair)
     X, y = blobs(6000, spread=spread)
     model = rs.TwoStageSVC(**({"kernel": "linear"} if spread < 1 else {})).fit(X, y)
     oracles.assert_proved(model, X, y)

@@ -46,7 +46,7 @@ def test_time_runs_out_in_each_stage(monkeypatch, finish, stage):
 
 
 def test_time_runs_out_before_last_rows_that_would_need_no_pass(monkeypatch):
-    monkeypatch.setattr("reduce_svm.pipeline.budget.FINAL_TOL", 0.1)
+    monkeypatch.setattr("reduce_svm.pipeline.budget.fit.FINAL_TOL", 0.1)
     assert "every row" not in run_out_of_time(monkeypatch, "budget", "last rows").report_.note
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.hashing import random_keys
+from reduce_svm.pipeline.budget.weighting import Weighting
 from reduce_svm.pipeline.memory import BAND_ROWS_A_CENTRE, MOST_CURVATURE_TASKS
-from reduce_svm.pipeline.weighting import Weighting
 from reduce_svm.runtime.threads import Stopped
 from reduce_svm.selection.recovery import Found, in_chunks
 from reduce_svm.selection.source import Source
@@ -73,6 +73,11 @@ class Newton:
     def model(self) -> PairwiseModel:
         return self._basis.model_at([descent.point for descent in self._descents])
 
+    @property
+    def objective(self) -> float:
+        """Summed over the pairs."""
+        return float(sum(descent.objective for descent in self._descents))
+
     def evaluate(self, source: Source, model: PairwiseModel) -> Evaluation:
         m, cost = len(model.support), self._basis.points.cost
         # A curvature that costs about one pass saves several.
@@ -97,19 +102,19 @@ class Newton:
         evaluate: Callable[[PairwiseModel], Evaluation],
         tol: float,
         most_passes: int,
-        after_pass: Callable[[], None] = lambda: None,
+        after_pass: Callable[[int], None] = lambda _: None,
         final: bool = True,
     ) -> bool:
         """Whether every pair came within the share `tol` of its optimum, warily if `final`."""
         self._restart()
-        for _ in range(most_passes):
+        for number in range(1, most_passes + 1):
             if time.monotonic() > self._engine.deadline:  # a kept evaluation runs no task to say so
                 raise Stopped
             model = self._basis.model_at([descent.trial for descent in self._descents])
             self._in_float64 |= model.precise  # it stays: objectives compare at one precision only
             model = replace(model, precise=self._in_float64)
             self._step(model, evaluate(model), tol, final)
-            after_pass()
+            after_pass(number)
             if all(descent.done for descent in self._descents):
                 return True
             if not self._in_float64 and any(descent.is_blocked(tol) for descent in self._descents):

@@ -1,4 +1,4 @@
-"""The budget finish: a model on a few centres, fitted to every row in linear time."""
+"""The course of a budget fit, from its centres to its last rows."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,11 @@ from functools import partial
 import numpy as np
 
 from reduce_svm.dataset.block import Block
+from reduce_svm.events import BudgetProgress, emit
 from reduce_svm.execution.passes import NoRowsError
-from reduce_svm.pipeline.held_out import HeldOut, centre_candidates
-from reduce_svm.pipeline.newton import Evaluation, Newton
+from reduce_svm.pipeline.budget.held_out import HeldOut, centre_candidates
+from reduce_svm.pipeline.budget.newton import Evaluation, Newton
+from reduce_svm.pipeline.checkpoint import Checkpoint
 from reduce_svm.pipeline.run import Outcome, Run
 from reduce_svm.selection.recovery import FirstStage
 from reduce_svm.selection.source import Source
@@ -38,6 +40,7 @@ class BudgetFit:
     def __init__(
         self,
         run: Run,
+        checkpoint: Checkpoint,
         source: Source,
         first: FirstStage,
         held_out: HeldOut,
@@ -45,11 +48,12 @@ class BudgetFit:
         to_beat: float,
     ) -> None:
         self._run, self._source, self._held_out, self._to_beat = run, source, held_out, to_beat
-        start = run.checkpoint.budget_model(source.problem.kernel)
+        self._checkpoint = checkpoint
+        start = checkpoint.budget_model(source.problem.kernel)
         self._resumed = start is not None
         if start is None:
             rows = centre_candidates(source)
-            with run.stage("centres", len(rows)) as counts:
+            with run.stage("centres", rows.n_source_rows) as counts:
                 arguments = (first.model, rows, max_support, source.seed)
                 start = run.engine.call("centres", projected_model, *arguments)
                 counts.n_support = len(start.support)
@@ -66,7 +70,7 @@ class BudgetFit:
             sizes.append(size)
             size //= _GROWTH
         for size in reversed(sizes):
-            with self._run.stage("sample fit", size):
+            with self._run.stage("sample fit", size // source.copies):
                 rows = source.sample.take(np.sort(order[:size]))
                 part = source.part(_heavier(source.problem.inflation(rows), rows))
                 self._minimise(partial(self._newton.evaluate, part), _SAMPLE_TOL)
@@ -89,21 +93,23 @@ class BudgetFit:
             part = source.thinned(stride, self._held_out.drop_unseen)
             if source.problem.total:
                 part = replace(part, data=part.data.map(partial(_heavier, stride)))
-            with self._run.stage("piece fit", part.n_rows), suppress(NoRowsError):
+            with self._run.stage("piece fit", part.n_source_rows), suppress(NoRowsError):
                 self._minimise(partial(self._newton.evaluate, part), _STRIDE_TOL)
 
     def fit_seen_rows(self) -> float:
         """Returns the score on the held-out rows."""
-        with self._run.stage("budget fit", self._source.n_rows) as counts:
+        with self._run.stage("budget fit", self._source.n_source_rows) as counts:
             final = self._held_out.unseen is None
-            self._converged = self._minimise(self._evaluate_seen, FINAL_TOL, self._save, final)
+            self._converged = self._minimise(self._evaluate_seen, FINAL_TOL, True, final)
             counts.n_support = len(self._newton.model.support)
         return self._held_out.score("budget", self._newton.model)
 
     def finish(self) -> Outcome:
         if self._held_out.unseen is not None:
-            with self._run.stage("last rows", self._held_out.unseen.n_rows):
-                self._converged = self._newton.minimise(self._evaluate_all, FINAL_TOL, _MOST_PASSES)
+            with self._run.stage("last rows", self._held_out.unseen.n_source_rows):
+                self._converged = self._newton.minimise(
+                    self._evaluate_all, FINAL_TOL, _MOST_PASSES, self._announce
+                )
         model = self._newton.model
         note = f"a budget model on {len(model.support):,} centres, fitted to every row."
         if not self._converged:
@@ -115,11 +121,12 @@ class BudgetFit:
         self,
         evaluate: Callable[[PairwiseModel], Evaluation],
         tol: float,
-        after_pass: Callable[[], None] = lambda: None,
+        saves: bool = False,
         final: bool = False,
     ) -> bool:
-        """On other rows than the last time."""
+        """Starts anew, since these are other rows than those of the last call."""
         self._newton.forget()
+        after_pass = self._save if saves else self._announce
         return self._newton.minimise(evaluate, tol, _MOST_PASSES, after_pass, final)
 
     def _evaluate_all(self, model: PairwiseModel) -> Evaluation:
@@ -138,9 +145,13 @@ class BudgetFit:
         unseen = self._newton.evaluate(self._held_out.unseen, model)
         return replace(everything, loss=everything.loss.plus(unseen.loss, -1))
 
-    def _save(self) -> None:
-        self._run.checkpoint.save_budget_model(self._newton.model)
+    def _announce(self, n_passes: int) -> None:
+        emit(BudgetProgress(n_passes, self._newton.objective, self._held_out.scores or {}))
+
+    def _save(self, n_passes: int) -> None:
+        self._checkpoint.save_budget_model(self._newton.model)
         self._offer()
+        self._announce(n_passes)
 
     def _offer(self) -> None:
         if math.isfinite(self._run.deadline):

@@ -1,7 +1,4 @@
-"""How many rows the first pass samples, and the rule by which "auto" chooses its finish.
-
-Everything here rests on counts, never on the clock, so that the same call gives the same model.
-"""
+"""How many rows are sampled, how many centres a budget model has, and what exactness would cost."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +8,8 @@ import scipy.sparse as sp
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.execution.passes import first_block
-from reduce_svm.pipeline.exact import LOOSE_TOL, pool_capacity
-from reduce_svm.pipeline.run import Run
+from reduce_svm.pipeline.run import LOOSE_TOL, Run
+from reduce_svm.pipeline.settings import Settings, Sizes
 from reduce_svm.selection.source import SPARE, Source, default_size
 from reduce_svm.solver.pool import Pool
 
@@ -20,22 +17,11 @@ from reduce_svm.solver.pool import Pool
 AFFORDABLE_WORK = 1e13
 DEFAULT_CENTRES = 2_000
 _ALWAYS_EXACT = 20_000
-_ROWS_A_CENTRE = 16
+_ROWS_A_CENTRE, _FEWEST_CENTRES = 16, 200
+_ENOUGH_WEIGHTED = 0.9  # the sample's spare rows make up for the rest
 _ENTRY_BYTES, _ROW_BYTES = 16, 24  # the most for a stored value; for a label, weight and number
 _MOST_SAMPLED, _MOST_UNSEEN = 512_000, 200_000
 _POOL_ROWS_A_SUPPORT_VECTOR = 2
-
-
-@dataclass(frozen=True)
-class Sizes:
-    """The sample is the rows whose key is below the end of `keys_of_unseen`.
-
-    `cost` is the work of one kernel value, and None where the exact finish is surely affordable.
-    """
-
-    representatives: int
-    keys_of_unseen: tuple[float, float]
-    cost: float | None = None
 
 
 def _measure_rows(block: Block) -> tuple[float, float]:
@@ -43,26 +29,25 @@ def _measure_rows(block: Block) -> tuple[float, float]:
     return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + _ROW_BYTES, 8 + stored
 
 
-def _require_few_rows(run: Run, data: Dataset, n: int) -> None:
+def _require_few_rows(run: Run, settings: Settings, data: Dataset, n: int) -> None:
     """Refuse before the survey holds rows that are too wide, with a figure for all of them."""
-    memory, copies = run.memory, run.settings.task.copies
+    memory, copies = run.memory, settings.task.copies
     if (
         n * copies * memory.pool_row_bytes(_ENTRY_BYTES * (data.n_features or 0) + _ROW_BYTES, 2)
         <= memory.solver_bytes
     ):
         return  # without a look at any row
     row_bytes = copies * memory.pool_row_bytes(first_block(run.engine, data, _measure_rows)[0], 2)
-    if min(n, run.settings.selector.sample_size(default_size(n))) * row_bytes > memory.solver_bytes:
+    if min(n, settings.selector.sample_size(default_size(n))) * row_bytes > memory.solver_bytes:
         what = f"Solving {n:,} rows of {data.n_features:,} features"
         raise memory.solver_refusal(n * row_bytes, what, "use fewer features")
 
 
-def plan_sizes(run: Run, data: Dataset, n: int) -> Sizes:
+def plan_sizes(run: Run, settings: Settings, data: Dataset, n: int) -> Sizes:
     """For `n` rows of positive weight."""
-    settings = run.settings
     size, finish = default_size(n), settings.finish
     if finish != "budget" and n <= _ALWAYS_EXACT:
-        _require_few_rows(run, data, n)
+        _require_few_rows(run, settings, data, n)
     else:
         row_bytes, cost = first_block(run.engine, data, _measure_rows)
         asked = min(n, settings.selector.sample_size(size))
@@ -85,6 +70,27 @@ def plan_sizes(run: Run, data: Dataset, n: int) -> Sizes:
     return Sizes(size, (share, share))
 
 
+def needs_second_survey(source: Source, data: Dataset) -> bool:
+    """The sample is a share of the rows, and that share was set as if all had a weight."""
+    return source.n_source_rows < _ENOUGH_WEIGHTED * (data.n_rows or 0)
+
+
+def centre_count(run: Run, source: Source, asked: int | None) -> int:
+    k = len(source.counts)
+    if not source.problem.kernel.definite:
+        raise ValueError('finish="budget" needs a positive definite kernel, and this one is not.')
+    if asked is not None and asked < k:
+        raise ValueError(f"max_support is {asked}, but each of the {k} classes needs a centre.")
+    row_bytes = source.sample.nbytes / len(source.sample)
+    affordable = run.memory.affordable_centres(DEFAULT_CENTRES, row_bytes, k)
+    count = min(asked or max(affordable, _FEWEST_CENTRES, k), source.n_rows)
+    what = f"A budget model on {count:,} centres"
+    run.memory.require_solver(
+        run.memory.budget_bytes(count, row_bytes, k), what, "lower max_support"
+    )
+    return count
+
+
 @dataclass(frozen=True)
 class Projection:
     """Support vectors grow as rows^`power`, from `n_support` at `n_rows`."""
@@ -104,7 +110,7 @@ class Projection:
             for rows in (source.draw(source.size // 4), source.draw(source.size))
         )
         power = math.log(max(large.n_support, 1) / max(small.n_support, 1), 4)
-        capacity = pool_capacity(run, source)
+        capacity = run.pool_capacity(source)
         return cls(len(large), large.n_support, min(max(power, 0.5), 1.0), cost, capacity)
 
     def support(self, n_rows: int) -> float:

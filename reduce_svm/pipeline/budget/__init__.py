@@ -1,0 +1,1 @@
+"""The budget finish: a model on a few centres, fitted to every row in linear time."""
