@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from dask.task_spec import Task, TaskRef
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import DataNode, Task, TaskRef
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
@@ -34,6 +35,24 @@ from reduce_svm.selection.source import (
     resolve_gamma,
 )
 from reduce_svm.solver.pool import Problem
+
+
+class _Columns:
+    """The last task of a lazy selection. Run in this process, it leaves its result in the graphs of
+    the `arrays`, so that computing them one by one reads the data once.
+    """
+
+    def __init__(self) -> None:
+        self.arrays: list[tuple[Any, Task]] = []
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Columns, ()
+
+    def __call__(self, _: Engine, kept: Block) -> Block:
+        for array, task in self.arrays:
+            result = {key: DataNode(key, kept) for key in task.dependencies}
+            array.dask = HighLevelGraph.from_collections(array.name, {**result, task.key: task})
+        return kept
 
 
 @dataclass(frozen=True)
@@ -70,11 +89,17 @@ class Resampler:
         graph = graph.then("survey", token, self._survey, 1)
         graph = graph.then("select", token, self._select, self.n_passes)
 
+        columns = _Columns()
+        graph = graph.then("keep", token, columns)
+
         def column(name: str, dtype: Any, *width: float) -> Array:
             key = (f"{name}-{token}", 0, *[0] * len(width))
-            tasks = {**graph.tasks, key: Task(key, _column, TaskRef(graph.key), name, dtype)}
+            task = Task(key, _column, TaskRef(graph.key), name, dtype)
             chunks = ((np.nan,), *((size,) for size in width))
-            return da.Array(tasks, key[0], chunks, meta=np.empty((0,) * len(chunks), dtype))
+            meta = np.empty((0,) * len(chunks), dtype)
+            array = da.Array({**graph.tasks, key: task}, key[0], chunks, meta=meta)
+            columns.arrays.append((array, task))
+            return array
 
         return Block(
             column("X", np.float64, data.n_features or np.nan),

@@ -28,7 +28,7 @@ TABLE = pd.DataFrame(X, columns=list("abcd"))
         *(("class_weight", value) for value in ("heavy", [1, 2], {0: -1}, {0: np.nan})),
         ("decision_function_shape", "all"),
         ("break_ties", "yes"),
-        ("selector", "random"),
+        ("selector", "balls"),
         ("recovery", rs.RandomSelection()),
         ("finish", "soon"),
         *(("memory_limit", value) for value in ("lots", -1, np.nan)),

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import reduce_svm as rs
-from reduce_svm.pipeline import sizes
+from reduce_svm.pipeline.route import sizes
 from tests import oracles
 from tests.samples import blobs, checkerboard, sparse_rows, waves
 

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from scipy.spatial.distance import cdist
 
 import reduce_svm as rs
+from reduce_svm.execution.steps import complete
 from reduce_svm.selection.meb import ball_centres
 from reduce_svm.selection.recovery import Recovery
 from tests import oracles
@@ -27,7 +28,7 @@ class Watched(Recovery):
         self.inner, self.limit = inner, limit
 
     def recover(self, source, first, limit):
-        found = self.inner.recover(source, first, self.limit or limit)
+        found = complete(source.engine, self.inner.recover(source, first, self.limit or limit))
         self.selected_, self.first_ = first.selection.block, first
         self.rows_, self.member_ = found.block.rows, found.member
         return found

@@ -98,10 +98,11 @@ def _finish(run: Run, state: State) -> Sequence[Stage]:
         return [Budget(settings.max_support)]
     if state.pool and state.pool.holds_all(source.n_rows):
         return [Prove()]
+    if run.max_time:
+        run.offer(state.first_stage().model, "none")
     exact = [Recover(settings.recovery), Choice(_second_stage, _usual_finish(settings)[1:])]
     if state.sizes.cost is None or not source.problem.kernel.definite:
         return exact
-    run.offer(state.first_stage().model, "none")
     projection = Projection.measure(run, source, state.sizes.cost)
     if settings.finish == "exact":
         support = projection.support(source.n_rows)
