@@ -126,7 +126,10 @@ class Job:
         n_rows = data.n_rows or 0
         what = f"{what} holds all {n_rows:,} rows in memory, and"
         self.memory.require_solver(n_rows * row_bytes, what, remedy)
-        with self.stage("gather", n_rows):
+        return self.all_rows(data)
+
+    def all_rows(self, data: Dataset) -> Block:
+        with self.stage("gather", data.n_rows or 0):
             return complete(self.engine, gather_step(data), self.count_pass)
 
 
