@@ -72,9 +72,9 @@ def draw_method() -> None:
 
 
 def draw_dashboard() -> None:
-    """The page in the middle of stage 2."""
+    """The page in the middle of stage 2, after a fit that was refused and a search."""
     cluster = Client(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with cluster as client, browser_page(viewport={"width": 1040, "height": 385}) as page:
+    with cluster as client, browser_page(viewport={"width": 1100, "height": 760}) as page:
         events: list[Event] = []
 
         def photograph(event: Event) -> None:
@@ -88,8 +88,12 @@ def draw_dashboard() -> None:
                 save("dashboard", page.screenshot())
                 raise Photographed
 
+        data = rs.synthetic.overlap(200_000)
+        with suppress(MemoryError):
+            rs.TwoStageSVC(memory_limit="1MB").fit(data)
+        rs.PathSearchCV(rs.TwoStageSVC(), cv=3, refit=False).fit(rs.synthetic.overlap(4_000))
         with listening(photograph), suppress(Photographed):
-            rs.TwoStageSVC(C=1, gamma=0.115, finish="none").fit(rs.synthetic.overlap(200_000))
+            rs.TwoStageSVC(C=1, gamma=0.115, finish="exact").fit(data)
             raise RuntimeError("The fit ended before its picture was taken.")
 
 

@@ -13,7 +13,7 @@ div.rsvm table { width: 100%; margin: .5em 0; border-collapse: collapse; font-si
 div.rsvm table :is(th, td) { padding: .2em .7em; text-align: right; white-space: nowrap;
   border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums }
 div.rsvm table :is(th, td):first-child { text-align: left }
-.rsvm .running { font-weight: 600 }
+.rsvm tr.running { font-weight: 600 }
 </style>"""
 _HEADINGS = ("stage", "rows in", "rows out", "support vectors", "seconds")
 _ROWS_COLOUR, _TIME_COLOUR = "#2a78d640", "#e8833a50"

@@ -29,7 +29,7 @@ _STYLE = """<style>
 .rsvm .fit:is(.delayed, .warning) { --tone: #b06a00 }
 .rsvm .fit.error { --tone: #cc3434 }
 .rsvm header { display: flex; flex-wrap: wrap; align-items: baseline; gap: .2em .8em }
-.rsvm header .data { flex: 1 1 12em; font-weight: 600 }
+.rsvm header .data { flex: 1 1 auto; font-weight: 600 }
 .rsvm header .when { opacity: .7; font-variant-numeric: tabular-nums }
 .rsvm .status { padding: .1em .7em; border-radius: 1em; font-weight: 600; color: #fff;
   background: var(--tone) }
@@ -79,10 +79,10 @@ class Card:
             return
         with self._lock:
             state.running, state.to_come = None, []
-        sentences = [] if report is None else report.summary()
+        exact, sentences = (True, []) if report is None else (report.exact, report.summary())
         if state.search:
             sentences = [f"{state.search}."]
-        self.ending = Status("done", "Done", sentences)
+        self.ending = Status("done", "Done" if exact else "Done, not exact", sentences)
 
     def abandon(self, error: BaseException) -> None:
         """The fit has raised `error`."""

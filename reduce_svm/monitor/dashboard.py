@@ -26,9 +26,10 @@ _POST_SECONDS = 1
 _TEMPLATE = """{% extends "base.html" %}{% block content %}
 <style>
 .content { overflow: auto; background: #f4f5f7 }
-#fits, #notice { max-width: 62em; margin: 0 auto; padding: 0 1em; font: 14px system-ui, sans-serif }
+#fits, #notice { max-width: 72em; margin: 0 auto; padding: 0 1em; font: 14px system-ui, sans-serif }
 #notice:not(:empty) { padding: 2em; text-align: center; color: #555 }
-@media (max-width: 1000px) { #notice { margin-top: 4em } }  /* below Dask's wrapped menu */
+/* Dask's menu wraps at these widths. */
+@media (min-width: 601px) and (max-width: 1000px) { #notice { margin-top: 4em } }
 #fits section { display: flex; gap: .9em; margin: 1em 0; padding: 1em 1.3em .7em; background: #fff;
   border: 1px solid #8884; border-radius: 8px }
 #fits section::before { content: "#" attr(data-number); min-width: 1.6em; line-height: 1.6;
