@@ -1,13 +1,24 @@
-"""Checks of single parameters, which all refuse a value in the same words."""
+"""Declaring an estimator's parameters, and checks that all refuse a value in the same words."""
 
 import math
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeVar
+from typing import Any, TypeVar, dataclass_transform
 
+import attrs
 import numpy as np
 
 Checked = TypeVar("Checked")
+Estimator = TypeVar("Estimator")
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(attrs.field,))
+def with_parameters(cls: type[Estimator]) -> type[Estimator]:
+    """Write the `__init__` that scikit-learn wants, with a keyword for each annotated attribute.
+
+    Not by `dataclass`, since Dask would then hash and copy a model without its fitted state.
+    """
+    return attrs.define(cls, slots=False, eq=False, repr=False, kw_only=True)
 
 
 def refuse(name: str, value: Any, wanted: str) -> ValueError:

@@ -15,6 +15,11 @@ from reduce_svm.scratch import scratch_name
 
 _LOOPBACK = "127.0.0.1"
 _STDERR = 2
+# By Dask's default, glibc maps each block afresh, and a fifth of a pass goes on page faults.
+_KEEP_MEMORY = {
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 64 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 24 << 20,
+}
 
 
 @contextmanager
@@ -30,7 +35,7 @@ def _local(n_workers: int | None) -> Iterator[LocalCluster]:
     with ExitStack() as stack:
         stack.callback(folder.remove)
         stack.enter_context(impatient(folder.remove))
-        stack.enter_context(dask.config.set(temporary_directory=str(folder.path)))
+        stack.enter_context(dask.config.set(_KEEP_MEMORY, temporary_directory=str(folder.path)))
         with _children_muted():
             cluster = LocalCluster(
                 n_workers=n_workers,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn, Protocol, Self
+from typing import Any, NamedTuple, NoReturn, Protocol, Self
 
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.sources import InputPath
@@ -17,16 +17,18 @@ class Piece(Protocol):
         """Stream the rows in order, in blocks of about `block_bytes` or less."""
 
 
+class Buffers(NamedTuple):
+    """The bytes, beside its blocks, without which a piece cannot be read, and that suit it best."""
+
+    least: int = 0
+    best: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class BufferedPiece:
-    """A piece whose file is decoded in pages or chunks, however small the blocks are.
+    """A piece whose file is decoded in pages or chunks, which may take `room` bytes."""
 
-    It cannot be read in less than `least_bytes`, is read fastest with `best_bytes`, and may take
-    `room`. All three come on top of its blocks.
-    """
-
-    least_bytes: int = 0
-    best_bytes: int = 0
+    buffers: Buffers = field(default_factory=Buffers)
     room: float = 256 << 20
 
 
@@ -100,17 +102,17 @@ class Dataset:
         return replace(self, steps=(*self.steps, step))
 
     def widened(self, row_bytes: int) -> Self:
-        """With blocks short enough for each row to grow to `row_bytes`."""
+        """The same rows, in blocks short enough for each row to grow to `row_bytes`."""
         return replace(self, row_bytes=row_bytes) if row_bytes > self.row_bytes else self
 
     @property
-    def buffer_bytes(self) -> tuple[int, int]:
-        """The largest `least_bytes` and `best_bytes` of its pieces."""
-        pieces = [p for p in self.pieces if isinstance(p, BufferedPiece)] or [BufferedPiece()]
-        return max(p.least_bytes for p in pieces), max(p.best_bytes for p in pieces)
+    def buffer_bytes(self) -> Buffers:
+        """The largest that any of its pieces has."""
+        found = (piece.buffers for piece in self.pieces if isinstance(piece, BufferedPiece))
+        return Buffers(*map(max, zip(*found, strict=True)))
 
     def with_room(self, room: float) -> Self:
-        """With this `room` for each piece that has buffers."""
+        """The same rows, with `room` bytes for each piece that has buffers."""
         pieces = (replace(p, room=room) if isinstance(p, BufferedPiece) else p for p in self.pieces)
         return replace(self, pieces=tuple(pieces))
 

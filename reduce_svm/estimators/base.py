@@ -23,8 +23,11 @@ from reduce_svm.execution.engine import DEFAULT_BLOCK_BYTES, Engine
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import lazy_array
 from reduce_svm.execution.stacking import stacked
+from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.pipeline.job import Job, open_job
+from reduce_svm.pipeline.settings import KernelChoice
 from reduce_svm.runtime.devices import where_it_pays
+from reduce_svm.sampling.survey import SamplePlan
 from reduce_svm.stored import Stored
 
 # Takes one matched block, and can travel to workers.
@@ -90,11 +93,11 @@ class BlockEstimator(BaseEstimator):
         return open_job(check_jobs(self.n_jobs), limit, device)
 
     def _on_device(self, function: BlockFunction, row_work: float) -> BlockFunction:
-        """`row_work` is in multiply-adds."""
+        """`function`, run on a GPU where that pays. `row_work` is a row's multiply-adds."""
         return partial(_evaluate, check_device(self.device), row_work, function)
 
     def _apply(self, X: Any, function: BlockFunction, empty: Array) -> Any:
-        """A Dask array for lazy input. `empty` is the result for no rows."""
+        """`function` of all rows; a Dask array if they are lazy. `empty` has the shape (0, ...)."""
         data, n_jobs = self.blocks_of(X), check_jobs(self.n_jobs)
         data = data.widened(8 * math.prod(empty.shape[1:]))
         if is_lazy(X):
@@ -110,6 +113,13 @@ class BlockEstimator(BaseEstimator):
             )
         with open_engine(check_jobs(self.n_jobs), local=not is_lazy(X)) as engine:
             return measure(engine, data)
+
+
+def resolved_kernel(job: Job, data: Dataset, choice: KernelChoice) -> Kernel:
+    """The kernel with a number for gamma, which takes a pass if gamma is "scale" or "auto"."""
+    if isinstance(choice.gamma, str):
+        return choice.resolved(job.survey(data, SamplePlan(0, 0.0, 1, math.inf)))
+    return Kernel(choice.kernel, choice.gamma, choice.degree, choice.coef0)
 
 
 def _evaluate(device: str, row_work: float, function: BlockFunction, block: Block) -> Array:

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, check_scalar
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import with_parameters
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.numeric import with_columns
@@ -40,6 +41,7 @@ _WORD_SHARE, _OUTPUT_SHARE = 0.4, 0.6
 _SMALLEST_BLOCK = 3 << 20  # each column of a block takes a few calls
 
 
+@with_parameters
 class TableEncoder(TransformerMixin, BaseEstimator):
     """Scales numbers, fills gaps, and encodes text, booleans and dates, as float32 features.
 
@@ -61,16 +63,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         For each column, how it is encoded. Each has a `kind`: "number", "date" or "text".
     """
 
-    def __init__(
-        self,
-        *,
-        max_categories: int = 100,
-        memory_limit: int | str | None = None,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.max_categories = max_categories
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
+    max_categories: int = 100
+    memory_limit: int | str | None = None
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -144,9 +139,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             if j not in sizes
         }
         for j, words in count_in_turns(engine, data, sizes, room):
-            codes[j] = choose_code(
-                names[j], replace(profiles.column(j), words=words), self.max_categories
-            )
+            profile = replace(profiles.column(j), words=words)
+            codes[j] = choose_code(names[j], profile, self.max_categories)
         return [codes[j] for j in range(len(names))]
 
     def transform(self, X: Any) -> Any:

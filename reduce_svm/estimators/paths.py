@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing  # in the documented API, despite its name
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.dataset import Dataset

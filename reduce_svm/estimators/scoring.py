@@ -18,7 +18,7 @@ from reduce_svm.sampling.survey import checked_weights, factorise
 MARKS = " \t.,;:'\""
 
 
-class _Tally(NamedTuple):
+class _Accuracy(NamedTuple):
     """The weight of the right rows and of all, and a hint about a misspelt label."""
 
     correct: float
@@ -85,9 +85,9 @@ def misspelling(labels: Iterable[Any], classes: Sequence[Any]) -> str:
     return ""
 
 
-def _merge(parts: Sequence[_Tally]) -> _Tally:
+def _merge(parts: Sequence[_Accuracy]) -> _Accuracy:
     correct, total, hints = zip(*parts, strict=True)
-    return _Tally(sum(correct), sum(total), max(hints))
+    return _Accuracy(sum(correct), sum(total), max(hints))
 
 
 def require_same_kind(labels: Array, classes: Array) -> None:
@@ -98,8 +98,8 @@ def require_same_kind(labels: Array, classes: Array) -> None:
         )
 
 
-def _count_correct(predict: Callable[[Block], Array], classes: Array, block: Block) -> _Tally:
+def _count_correct(predict: Callable[[Block], Array], classes: Array, block: Block) -> _Accuracy:
     labels, _ = factorise(block)
     require_same_kind(labels, classes)
     weight, hint = checked_weights(block), misspelling(labels.tolist(), classes.tolist())
-    return _Tally(weight[predict(block) == block.y].sum(), weight.sum(), hint)
+    return _Accuracy(weight[predict(block) == block.y].sum(), weight.sum(), hint)

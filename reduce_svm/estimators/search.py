@@ -9,6 +9,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from attrs import field
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.metrics import check_scoring
@@ -18,7 +19,7 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from reduce_svm.checks import check_choice
+from reduce_svm.checks import check_choice, with_parameters
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.tables import as_array, as_pandas, collected
 from reduce_svm.estimators.parameters import check_jobs
@@ -40,6 +41,7 @@ def _best_has(name: str) -> Callable[["PathSearchCV"], bool]:
     return lambda search: hasattr(getattr(search, "best_estimator_", search.estimator), name)
 
 
+@with_parameters
 class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
     """A grid search over C and gamma, with `GridSearchCV`'s results in less time.
 
@@ -69,24 +71,13 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
         As in `GridSearchCV`.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        *,
-        C: Any = None,
-        gamma: Any = None,
-        cv: Any = 5,
-        scoring: Any = None,
-        refit: bool | Callable[[dict[str, Any]], int] = True,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.C = C
-        self.gamma = gamma
-        self.cv = cv
-        self.scoring = scoring
-        self.refit = refit
-        self.n_jobs = n_jobs
+    estimator: Any = field(kw_only=False)
+    C: Any = None
+    gamma: Any = None
+    cv: Any = 5
+    scoring: Any = None
+    refit: bool | Callable[[dict[str, Any]], int] = True
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -114,7 +114,7 @@ class ClusterEngine(Engine):
         self._count_workers()
 
     def _count_workers(self) -> None:
-        """While there are none, the last ones stand for those that will come."""
+        """Ask the scheduler for its workers. While it has none, plan for those that it last had."""
         present = self.client.scheduler_info(n_workers=-1)["workers"]
         if self._has_workers != bool(present):
             self._has_workers = bool(present)
@@ -150,7 +150,7 @@ class ClusterEngine(Engine):
         return sum(self._limits) // 2 or super().default_memory
 
     def missing_gpu(self) -> str | None:
-        """Any task may run on any worker, so each needs a GPU. The client needs none."""
+        """Asks every worker, since any task may run on any of them. The client needs no GPU."""
         found = self.client.run(_missing_gpu, on_error="ignore")
         if not (lacking := [f"on {address}, {why}" for address, why in found.items() if why]):
             return None if found else "the cluster has no workers yet"

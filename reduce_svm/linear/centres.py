@@ -4,7 +4,6 @@ A row's lot is drawn from its values, so the centres are distinct, and the same 
 repeated or has a weight.
 """
 
-import math
 from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
@@ -16,6 +15,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.hashing import random_keys, row_hashes
 from reduce_svm.dataset.targets import without_labels
+from reduce_svm.estimators.base import resolved_kernel
 from reduce_svm.execution.passes import fold
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
@@ -26,7 +26,7 @@ from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.pipeline.job import Job
 from reduce_svm.pipeline.settings import KernelChoice
-from reduce_svm.sampling.survey import SamplePlan, checked_weights
+from reduce_svm.sampling.survey import checked_weights
 
 
 class KernelValues(FeatureMap):
@@ -67,11 +67,7 @@ def drawn_centres(
         counts.rows_out = centres.shape[0]
     if not centres.shape[0]:
         raise ValueError("Every sample weight is zero, so there is nothing to learn.")
-    if isinstance(choice.gamma, str):
-        found = job.survey(without_labels(data), SamplePlan(seed, 0.0, 1, math.inf))
-        kernel = choice.resolved(found)
-    else:
-        kernel = Kernel(choice.kernel, choice.gamma, choice.degree, choice.coef0)
+    kernel = resolved_kernel(job, without_labels(data), choice)
     return KernelValues(kernel, centres).bound(centres.shape[1])
 
 

@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from attrs import field
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.checks import check_real, check_whole, refuse, seed_of
+from reduce_svm.checks import check_real, check_share, check_whole, seed_of, with_parameters
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.sources import InputPath
 from reduce_svm.estimators.features import remember_features
@@ -30,6 +31,7 @@ from reduce_svm.sampling.classes import class_weights
 from reduce_svm.stored import Stored
 
 
+@with_parameters
 class ProximalSVC(LinearClassifier):
     """A least-squares classifier that learns in one pass, and can add and forget rows.
 
@@ -57,38 +59,22 @@ class ProximalSVC(LinearClassifier):
         Of the last call that read data.
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        kernel: str = "linear",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        n_centres: int = 500,
-        class_weight: Any = None,
-        decay: float = 1.0,
-        memory_limit: int | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.n_centres = n_centres
-        self.class_weight = class_weight
-        self.decay = decay
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    C: float = field(default=1.0, kw_only=False)
+    kernel: str = "linear"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    n_centres: int = 500
+    class_weight: Any = None
+    decay: float = 1.0
+    memory_limit: int | str | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Start afresh, on an array, sparse matrix, table, Dask collection or `Dataset`."""
-        self._checked_decay()
+        check_share("decay", self.decay)
 
         def checked(new: ProximalSums) -> ProximalSums:
             class_weights(self.class_weight, new.labels, new.sums[:, -1])  # no class is to come
@@ -100,7 +86,7 @@ class ProximalSVC(LinearClassifier):
         self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
     ) -> Self:
         """Add rows. New classes may come at any time; name `classes` if the first rows have one."""
-        fresh, decay = not self.__sklearn_is_fitted__(), self._checked_decay()
+        fresh, decay = not self.__sklearn_is_fitted__(), check_share("decay", self.decay)
 
         def combine(new: ProximalSums) -> ProximalSums:
             new = new if classes is None else new.with_labels(np.unique(classes))
@@ -111,7 +97,7 @@ class ProximalSVC(LinearClassifier):
 
     def forget(self, X: Any, y: Any = None, sample_weight: Any = None, age: int = 0) -> Self:
         """Take out rows, after which `partial_fit` has been called `age` times."""
-        factor = self._checked_decay() ** check_whole("age", age, 0)
+        factor = check_share("decay", self.decay) ** check_whole("age", age, 0)
         data = self._matched(X, y, sample_weight)
         return self._learn(data, lambda old: self._moments.without(old.times(factor)), fresh=False)
 
@@ -127,11 +113,6 @@ class ProximalSVC(LinearClassifier):
         if not isinstance(features := self._fitted.features, KernelValues):
             raise AttributeError("centres_ is only available with a non-linear kernel")
         return features.centres
-
-    def _checked_decay(self) -> float:
-        if check_real("decay", self.decay, "above 0, and at most 1") > 1:
-            raise refuse("decay", self.decay, "above 0, and at most 1")
-        return float(self.decay)
 
     def _matched(self, X: Any, y: Any, weight: Any) -> Dataset:
         check_is_fitted(self)

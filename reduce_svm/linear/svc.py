@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+from attrs import field
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array
-from reduce_svm.checks import check_choice, check_real, check_whole, seed_of
+from reduce_svm.checks import check_choice, check_real, check_whole, seed_of, with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import with_columns
@@ -53,6 +54,7 @@ class LinearSettings(NamedTuple):
     seed: int
 
 
+@with_parameters
 class LinearSVC(LinearClassifier):
     """LIBLINEAR's SVM, one class against the rest, for data of any size.
 
@@ -88,36 +90,19 @@ class LinearSVC(LinearClassifier):
     report_ : LinearReport
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        loss: str = "squared_hinge",
-        features: FeatureMap | None = None,
-        dual: bool | str = "auto",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        class_weight: Any = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        memory_limit: int | str | None = None,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C = C
-        self.loss = loss
-        self.features = features
-        self.dual = dual
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    C: float = field(default=1.0, kw_only=False)
+    loss: str = "squared_hinge"
+    features: FeatureMap | None = None
+    dual: bool | str = "auto"
+    fit_intercept: bool = True
+    intercept_scaling: float = 1.0
+    class_weight: Any = None
+    tol: float = 1e-4
+    max_iter: int = 1000
+    memory_limit: int | str | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
 
     def settings(self) -> LinearSettings:
         """The checked parameters. A map's own are checked once the rows' width is known."""

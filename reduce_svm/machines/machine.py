@@ -5,7 +5,7 @@ from typing import Any, Protocol, Self
 
 from sklearn.exceptions import ConvergenceWarning
 
-from reduce_svm.checks import check_real
+from reduce_svm.checks import check_real, with_parameters
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.pairwise import PairwiseClassifier
@@ -30,12 +30,22 @@ class Trainer(Protocol):
     def train(self, job: Job, classes: Classes, problem: Problem) -> Outcome: ...
 
 
+@with_parameters
 class Machine(PairwiseClassifier):
-    """A subclass checks its own parameters, and hands them on as a `Trainer`."""
+    """The parameters that all machines have. A subclass checks its own into a `Trainer`."""
 
     C = 1.0  # for a machine without that parameter
-    class_weight: Any
-    verbose: bool
+    kernel: str = "rbf"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    class_weight: dict[Any, float] | str | None = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    memory_limit: int | str | None = None
+    device: str = "auto"
+    n_jobs: int | None = None
+    verbose: bool = False
 
     def _trainer(self) -> Trainer:
         raise NotImplementedError

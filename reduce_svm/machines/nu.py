@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from reduce_svm.checks import check_real, check_share
+from reduce_svm.checks import check_real, check_share, with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.kernels.kernel import Kernel
@@ -28,6 +27,7 @@ _MEET = (
 )
 
 
+@with_parameters
 class NuSVC(Machine):
     """The nearest points of the classes' reduced convex hulls; a drop-in for scikit-learn's.
 
@@ -47,36 +47,8 @@ class NuSVC(Machine):
         As in `TwoStageSVC`, whose fitted attributes it also has.
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        class_weight: dict[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        memory_limit: int | str | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.memory_limit = memory_limit
-        self.device = device
-        self.n_jobs = n_jobs
-        self.verbose = verbose
+    nu: float = 0.5
+    tol: float = 1e-3
 
     def _trainer(self) -> Trainer:
         return _Hulls(check_share("nu", self.nu), check_real("tol", self.tol))

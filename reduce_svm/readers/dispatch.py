@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,14 @@ import numpy as np
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.sources import named_sources
 from reduce_svm.readers.columns import Column, Columns, Request, as_columns
+from reduce_svm.readers.csv_files import read_csv
+from reduce_svm.readers.csv_head import CsvOptions
 from reduce_svm.readers.files import File, Paths, as_entries, find_files
+from reduce_svm.readers.libsvm import read_libsvm
+from reduce_svm.readers.npy import read_npy
+from reduce_svm.readers.parquet import read_parquet
 from reduce_svm.readers.text import NUMBER, Text
+from reduce_svm.readers.zarr_arrays import read_zarr
 from reduce_svm.sampling.splitting import SplittableDataset, splittable
 from reduce_svm.urls import public
 
@@ -23,21 +29,12 @@ _SUFFIXES = {
     "libsvm": (".libsvm", ".svm", ".svmlight"),
     "npy": (".npy",),
 }
-_CHOICES = {"target", "weight", "columns", "drop", "ids"}
-_CSV_OPTIONS = {
-    "delimiter",
-    "header",
-    "skip_rows",
-    "decimal",
-    "encoding",
-    "as_text",
-    "multiline",
-    "missing_labels",
-}
+_CHOICES = {role.name for role in fields(Request)}
+_CSV_OPTIONS = {"as_text", "trim_labels", *(option.name for option in fields(CsvOptions))}
 _OPTIONS = {
     "parquet": _CHOICES | {"trim_labels"},
-    "csv": _CHOICES | _CSV_OPTIONS | {"trim_labels"},
-    "tsv": _CHOICES | _CSV_OPTIONS | {"trim_labels"},
+    "csv": _CHOICES | _CSV_OPTIONS,
+    "tsv": _CHOICES | _CSV_OPTIONS,
     "libsvm": {"zero_based", "encoding"},
     "npy": _CHOICES,
     "zarr": _CHOICES,
@@ -127,27 +124,15 @@ def read(
         raise ValueError(f"{packed[0]}: only text can be read compressed. Unpack it first.")
     request = Request(target, weight, as_columns(columns), as_columns(drop), as_columns(ids))
 
-    # Each reader is imported when needed, since PyArrow and Numba are slow to load.
     if format == "zarr":
-        from reduce_svm.readers.zarr_arrays import read_zarr
-
         data = read_zarr(entries, request, storage_options or {})
     elif format == "libsvm":
-        from reduce_svm.readers.libsvm import read_libsvm
-
         data = read_libsvm(files, zero_based, encoding)
     elif format == "npy":
-        from reduce_svm.readers.npy import read_npy
-
         data = read_npy(files, request)
     elif format == "parquet":
-        from reduce_svm.readers.parquet import read_parquet
-
         data = read_parquet(files, request)
     else:
-        from reduce_svm.readers.csv_files import read_csv
-        from reduce_svm.readers.csv_head import CsvOptions
-
         delimiter = delimiter or ("\t" if format == "tsv" else None)
         missing = tuple(map(str, as_columns(missing_labels) or ()))
         options = CsvOptions(delimiter, header, skip_rows, decimal, encoding, multiline, missing)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from reduce_svm.arrays import Array
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import BufferedPiece, Dataset
+from reduce_svm.dataset.dataset import BufferedPiece, Buffers, Dataset
 from reduce_svm.dataset.sources import named_sources
 from reduce_svm.readers.columns import Request, numbered
 from reduce_svm.readers.files import PIECE_BYTES, File, Paths, as_entries, find_files
@@ -56,9 +56,8 @@ class FileArray:
         return max(PIECE_BYTES // (self.width * self.dtype.itemsize), 1)
 
     @property
-    def buffer_bytes(self) -> tuple[int, int]:
-        """A piece's `least_bytes` and `best_bytes`."""
-        return 0, 0
+    def buffer_bytes(self) -> Buffers:
+        return Buffers()
 
     def open(self, room: float) -> AbstractContextManager[Any]:
         return self.file.open()
@@ -157,12 +156,11 @@ def read_arrays(
 
     pieces = []
     for matrix, target, weight in zip(matrices, targets, weights, strict=True):
-        step, (least, best) = matrix.piece_rows, matrix.buffer_bytes
+        step, buffers = matrix.piece_rows, matrix.buffer_bytes
         columns = features, target, weight, ids, feature_dtype, label_dtype
-        buffers: dict[str, Any] = {"least_bytes": least, "best_bytes": best}
         for start in range(0, matrix.shape[0], step):
             stop = min(start + step, matrix.shape[0])
-            pieces.append(NpyPiece(matrix, start, stop, *columns, **buffers))
+            pieces.append(NpyPiece(matrix, start, stop, *columns, buffers=buffers))
     if not pieces:
         raise ValueError(f"{matrices[0].file} is empty: it has no rows.")
     lengths = tuple(piece.stop - piece.start for piece in pieces)

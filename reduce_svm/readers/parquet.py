@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reduce_svm.dataset.block import Block
-from reduce_svm.dataset.dataset import BufferedPiece, Dataset
+from reduce_svm.dataset.dataset import BufferedPiece, Buffers, Dataset
 from reduce_svm.dataset.packing import packed
 from reduce_svm.readers.columns import Request
 from reduce_svm.readers.files import PIECE_BYTES, File
@@ -83,11 +83,11 @@ def read_parquet(files: Sequence[File], request: Request) -> Dataset:
         long_text = sum(max(0, found.text_bytes.get(name, 0) - _TEXT_BYTES) for name in roles.used)
         row_bytes = max(decoded_bytes + long_text, used_bytes // max(sum(found.group_rows), 1))
         pages, first_row = [found.page_bytes.get(name, 0) for name in roles.used], 0
-        least, best = found.footer_bytes + max(pages), found.footer_bytes + sum(pages)
-        buffers = {"least_bytes": least, "best_bytes": best}
+        buffers = Buffers(found.footer_bytes + max(pages), found.footer_bytes + sum(pages))
         filled = {group: rows for group, rows in enumerate(found.group_rows) if rows}
         for run in map(tuple, packed(filled, PIECE_BYTES // row_bytes)):
-            pieces.append(ParquetPiece(found.file, run, first_row, row_bytes, layout, **buffers))
+            piece = ParquetPiece(found.file, run, first_row, row_bytes, layout, buffers=buffers)
+            pieces.append(piece)
             lengths.append(sum(filled[group] for group in run))
             first_row += lengths[-1]
     if not pieces:

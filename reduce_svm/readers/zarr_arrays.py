@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.dataset.dataset import Dataset
+from reduce_svm.dataset.dataset import Buffers, Dataset
 from reduce_svm.execution.copies import naming_scratch, scratch_file
 from reduce_svm.readers.columns import Request
 from reduce_svm.readers.files import PIECE_BYTES, File, Paths, as_entries
@@ -37,12 +37,13 @@ class ZarrArray(FileArray):
         return cls(file, 0, array.shape, dtype, False, array.chunks)
 
     @property
-    def buffer_bytes(self) -> tuple[int, int]:
+    def buffer_bytes(self) -> Buffers:
         chunk = math.prod(self.chunks) * self.dtype.itemsize
         count = math.prod(-(-n // step) for n, step in zip(self.shape, self.chunks, strict=True))
         stripe = min(math.prod(self.chunks[:1]) * self.width * self.dtype.itemsize, PIECE_BYTES)
         least = _CHUNK_COPIES * chunk + _KEPT_COPIES * min(chunk, _LARGEST_KEPT)
-        return least, least + _CHUNK_COPIES * chunk * (min(count, _CHUNKS_AT_ONCE) - 1) + stripe
+        more = _CHUNK_COPIES * chunk * (min(count, _CHUNKS_AT_ONCE) - 1) + stripe
+        return Buffers(least, least + more)
 
     @contextmanager
     def open(self, room: float) -> Iterator[Any]:
@@ -50,8 +51,7 @@ class ZarrArray(FileArray):
             array = _open(self.file)
             if array.shape != self.shape:
                 raise OSError(f"{self.file} has changed since it was opened. Call read() again.")
-            _, best_bytes = self.buffer_bytes
-            if len(self.shape) == 1 or self.dtype.hasobject or best_bytes <= room:
+            if len(self.shape) == 1 or self.dtype.hasobject or self.buffer_bytes.best <= room:
                 yield _ChunkReader(array, self)
                 return
             with scratch_file() as file:

@@ -40,7 +40,8 @@ class SumEstimator(BlockEstimator):
 
     @property
     def _fitted(self) -> Any:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         return self._model
 
     def _summed(self, X: Any, formula: Formula, empty: Array) -> Any:

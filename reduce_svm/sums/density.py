@@ -11,7 +11,7 @@ from sklearn.base import DensityMixin
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.checks import check_choice, check_real
+from reduce_svm.checks import check_choice, check_real, with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.in_memory import HeldPiece
@@ -30,6 +30,7 @@ _KERNELS = ("gaussian", "epanechnikov")
 _WIDEST = 1e150  # whose square is still a float
 
 
+@with_parameters
 class KernelDensity(DensityMixin, SumEstimator):
     """An exact kernel density estimate, with scikit-learn's meaning of `bandwidth`.
 
@@ -50,20 +51,11 @@ class KernelDensity(DensityMixin, SumEstimator):
         data, which must stay as it is, and reads it again to score or to be saved.
     """
 
-    def __init__(
-        self,
-        *,
-        bandwidth: float | str = "auto",
-        kernel: str = "gaussian",
-        memory_limit: int | str | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.bandwidth = bandwidth
-        self.kernel = kernel
-        self.memory_limit = memory_limit
-        self.device = device
-        self.n_jobs = n_jobs
+    bandwidth: float | str = "auto"
+    kernel: str = "gaussian"
+    memory_limit: int | str | None = None
+    device: str = "auto"
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Take in an array, sparse matrix, table, Dask collection or `Dataset`. `y` is ignored."""
@@ -75,10 +67,8 @@ class KernelDensity(DensityMixin, SumEstimator):
         with watched(self, False, given), self._job() as job:
             data = weighted_rows(all_rows(job, given))
             found = ColumnMoments.of(job, data)
-            bandwidth, n_rows = (
-                bandwidth or _silverman(name, found, data.n_features or 1),
-                found.size.n_rows,
-            )
+            bandwidth = bandwidth or _silverman(name, found, data.n_features or 1)
+            n_rows = found.size.n_rows
             kernel, rescale = _kernel(name, bandwidth), partial(_rescale, n_rows / found.weight)
             terms = held_terms(job, kernel, data.map(rescale), found.size) or StreamedTerms(
                 kernel, weighted_rows(lasting_rows(job, given)).map(rescale), n_rows

@@ -6,16 +6,17 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from attrs import field
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, value_cost
-from reduce_svm.checks import check_real, check_whole, seed_of
+from reduce_svm.checks import check_optional, check_real, check_whole, seed_of, with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import is_lazy
 from reduce_svm.dataset.targets import with_targets
-from reduce_svm.estimators.base import BlockFunction, BlockRegressor
+from reduce_svm.estimators.base import BlockFunction, BlockRegressor, resolved_kernel
 from reduce_svm.estimators.features import remember_features
 from reduce_svm.estimators.parameters import check_device, kernel_of
 from reduce_svm.execution.engine import Engine
@@ -23,8 +24,6 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.monitor.watch import watched
 from reduce_svm.pipeline.job import Job
 from reduce_svm.runtime.devices import where_it_pays
-from reduce_svm.sampling.survey import SamplePlan
-from reduce_svm.selection.source import resolve_gamma
 from reduce_svm.stored import Stored
 from reduce_svm.sums.base import SumEstimator
 from reduce_svm.sums.conjugate import SPARE_VECTORS
@@ -39,6 +38,7 @@ _LEAST_RANK, _FULL_RANK_ROWS = 64, 512
 _RANK_PER_ROOT = 7  # of the rows, so that the preconditioner costs as much as a few steps
 
 
+@with_parameters
 class GaussianProcessRegressor(BlockRegressor, SumEstimator):
     """The exact posterior of a process with a constant mean and given hyperparameters.
 
@@ -71,38 +71,21 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
     device_ : str
     """
 
-    _model: HeldTerms
+    _model: HeldTerms = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        signal_variance: float | None = None,
-        noise_variance: float | None = None,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        rank: int | None = None,
-        memory_limit: int | str | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.signal_variance = signal_variance
-        self.noise_variance = noise_variance
-        self.tol = tol
-        self.max_iter = max_iter
-        self.rank = rank
-        self.memory_limit = memory_limit
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    kernel: str = "rbf"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    signal_variance: float | None = None
+    noise_variance: float | None = None
+    tol: float = 1e-6
+    max_iter: int = 1000
+    rank: int | None = None
+    memory_limit: int | str | None = None
+    device: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def _stopping(self) -> tuple[float, int]:
         return check_real("tol", self.tol), check_whole("max_iter", self.max_iter, 1)
@@ -116,17 +99,14 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
                 "A Gaussian process needs a positive definite kernel: 'rbf', 'linear', or 'poly' "
                 "with a coef0 from 0."
             )
-        signal = _optional_variance("signal_variance", self.signal_variance)
-        noise = _optional_variance("noise_variance", self.noise_variance)
-        rank = None if self.rank is None else check_whole("rank", self.rank, 0)
+        signal = check_optional(check_real, "signal_variance", self.signal_variance)
+        noise = check_optional(check_real, "noise_variance", self.noise_variance)
+        rank = check_optional(check_whole, "rank", self.rank, 0)
         given = self._labelled(X, y, sample_weight)
         with watched(self, False, given), self._job() as job:
             data = with_targets(job.numeric(given))
             rows, rank = _gather(job, weighted_rows(data), rank)
-            gamma = choice.gamma
-            if isinstance(gamma, str):
-                gamma = resolve_gamma(gamma, job.survey(data, SamplePlan(0, 0.0, 1, math.inf)))
-            kernel = Kernel(choice.kernel, gamma, choice.degree, choice.coef0)
+            kernel = resolved_kernel(job, data, choice)
             mean, variance = _mean_and_variance(rows)
             signal = signal or variance or 1.0
             ratio = noise / signal if noise else _NOISE_SHARE
@@ -216,10 +196,6 @@ class GaussianProcessRegressor(BlockRegressor, SumEstimator):
         coef, mean = stored.array("coefficients", (n,)), stored.number("mean")
         convergence = Convergence(*stored["convergence"])
         self._adopt(posterior, coef, mean, signal, convergence, bool(stored["converged"]))
-
-
-def _optional_variance(name: str, value: Any) -> float | None:
-    return None if value is None else check_real(name, value)
 
 
 def _gather(job: Job, data: Dataset, rank: int | None) -> tuple[Block, int]:

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from attrs import field
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.archive import require
 from reduce_svm.arrays import Array, Matrix
-from reduce_svm.checks import check_real, check_whole, refuse
+from reduce_svm.checks import check_real, check_whole, with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.base import BlockEstimator, BlockFunction
@@ -31,6 +32,7 @@ _SAMPLE_ROWS = 512
 _WORK_A_BYTE = 100  # a fit's multiply-adds, for each byte of features
 
 
+@with_parameters
 class WMWRanker(BlockEstimator):
     """Scores rows by `X @ coef_ + intercept_`, so that those of higher groups score higher.
 
@@ -63,28 +65,16 @@ class WMWRanker(BlockEstimator):
     device_ : str
     """
 
-    _model: Groups
+    _model: Groups = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        n_groups: int = 16,
-        preferences: Any = None,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        memory_limit: int | str | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-    ) -> None:
-        self.alpha = alpha
-        self.n_groups = n_groups
-        self.preferences = preferences
-        self.tol = tol
-        self.max_iter = max_iter
-        self.memory_limit = memory_limit
-        self.device = device
-        self.n_jobs = n_jobs
+    alpha: float = 1.0
+    n_groups: int = 16
+    preferences: Any = None
+    tol: float = 1e-4
+    max_iter: int = 1000
+    memory_limit: int | str | None = None
+    device: str = "auto"
+    n_jobs: int | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -95,8 +85,7 @@ class WMWRanker(BlockEstimator):
         """Train on any input. A pair's weight is the product of its rows'."""
         alpha, tol = check_real("alpha", self.alpha), check_real("tol", self.tol)
         max_iter = check_whole("max_iter", self.max_iter, 1)
-        if check_whole("n_groups", self.n_groups, 2) > MOST_GROUPS:
-            raise refuse("n_groups", self.n_groups, f"at most {MOST_GROUPS}")
+        check_whole("n_groups", self.n_groups, 2, MOST_GROUPS)
         named = None if self.preferences is None else Groups.preferring(self.preferences)
         given = self._labelled(X, y, sample_weight)
         with watched(self, False, given), self._job() as job:
@@ -135,14 +124,10 @@ class WMWRanker(BlockEstimator):
         if held + column_bytes > job.memory.solver_bytes:
             with job.stage("rank", n_rows):
                 return problem.solve_streamed(job.engine, data)
-        rows, work = (
-            job.gather(data, 0, "RankingSolution", "pass fewer rows"),
-            _WORK_A_BYTE * feature_bytes,
-        )
+        rows, work = job.all_rows(data), _WORK_A_BYTE * feature_bytes
         with job.stage("rank", n_rows):
-            return job.engine.call(
-                "rank", where_it_pays, self.device, work, problem.solve_held, rows
-            )
+            solve = partial(where_it_pays, self.device, work, problem.solve_held)
+            return job.engine.call("rank", solve, rows)
 
     @property
     def groups_(self) -> Array:

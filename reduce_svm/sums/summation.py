@@ -78,10 +78,6 @@ class KernelSum(SumEstimator):
     def __init__(self, memory_limit: int | str | None, device: str, n_jobs: int | None) -> None:
         self.memory_limit, self.device, self.n_jobs = memory_limit, device, n_jobs
 
-    @property
-    def _fitted(self) -> Any:
-        return self._model
-
     def of(self, kernel: Kernel, precise: bool, targets: Any, sources: Any, weights: Any) -> Any:
         given, columns = _paired(sources, weights)
         with self._job() as job:

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from attrs import field
 from sklearn.utils.validation import check_is_fitted
 
 from reduce_svm.arrays import Array
-from reduce_svm.checks import check_choice, check_real, check_whole, seed_of
+from reduce_svm.checks import check_choice, check_real, check_whole, seed_of, with_parameters
 from reduce_svm.machines.machine import Machine
 from reduce_svm.machines.mixture.model import Mixture
 from reduce_svm.machines.mixture.training import MixtureTrainer
@@ -14,6 +15,7 @@ from reduce_svm.stored import Stored
 _RULES = ("gate", "vote", "mean", "least_squares", "likelihood")
 
 
+@with_parameters
 class MixtureSVC(Machine):
     """SVMs on disjoint parts of the rows, trained side by side and then combined.
 
@@ -51,40 +53,19 @@ class MixtureSVC(Machine):
         With the gate, `held_out` has each round's accuracy.
     """
 
-    _model: Mixture
+    _model: Mixture = field(init=False)
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        n_experts: int | None = None,
-        combine: str = "gate",
-        n_hidden: int = 50,
-        max_rounds: int = 3,
-        tol: float = 1e-3,
-        class_weight: dict[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        memory_limit: int | str | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
-        self.n_experts, self.combine, self.n_hidden = n_experts, combine, n_hidden
-        self.max_rounds, self.tol, self.class_weight = max_rounds, tol, class_weight
-        self.decision_function_shape, self.break_ties = decision_function_shape, break_ties
-        self.memory_limit, self.device, self.n_jobs = memory_limit, device, n_jobs
-        self.random_state, self.verbose = random_state, verbose
+    C: float = 1.0
+    n_experts: int | None = None
+    combine: str = "gate"
+    n_hidden: int = 50
+    max_rounds: int = 3
+    tol: float = 1e-3
+    random_state: Any = None
 
     def _trainer(self) -> MixtureTrainer:
         return MixtureTrainer(
-            None if self.n_experts is None else check_whole("n_experts", self.n_experts, 1),
+            None if self.n_experts is None else check_whole("n_experts", self.n_experts),
             check_choice("combine", self.combine, _RULES),
             check_whole("n_hidden", self.n_hidden, 1),
             check_whole("max_rounds", self.max_rounds, 1),

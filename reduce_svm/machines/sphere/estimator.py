@@ -9,7 +9,14 @@ and Cheung (2005), Tsang, Kocsor and Kwok (2007), and Strack and Kecman.
 
 from typing import Any
 
-from reduce_svm.checks import check_choice, check_share, check_whole, refuse, seed_of
+from reduce_svm.checks import (
+    check_choice,
+    check_share,
+    check_whole,
+    refuse,
+    seed_of,
+    with_parameters,
+)
 from reduce_svm.estimators.parameters import kernel_of
 from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.machines.machine import Machine
@@ -19,6 +26,7 @@ from reduce_svm.machines.sphere.training import SphereTrainer
 _RULES = ("norm", "adjusted", "radius")
 
 
+@with_parameters
 class SphereSVC(Machine):
     """The enclosing sphere, core vector and ball vector machines, one against one.
 
@@ -58,34 +66,13 @@ class SphereSVC(Machine):
         the least `tol` at which that rule holds.
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        method: str = "sphere",
-        stopping: str | None = None,
-        tol: float | None = None,
-        n_probes: int = 600,
-        full_check: bool = True,
-        class_weight: dict[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        memory_limit: int | str | None = None,
-        device: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
-        self.method, self.stopping, self.tol = method, stopping, tol
-        self.n_probes, self.full_check, self.class_weight = n_probes, full_check, class_weight
-        self.decision_function_shape, self.break_ties = decision_function_shape, break_ties
-        self.memory_limit, self.device, self.n_jobs = memory_limit, device, n_jobs
-        self.random_state, self.verbose = random_state, verbose
+    C: float = 1.0
+    method: str = "sphere"
+    stopping: str | None = None
+    tol: float | None = None
+    n_probes: int = 600
+    full_check: bool = True
+    random_state: Any = None
 
     def _trainer(self) -> SphereTrainer:
         name = check_choice("method", self.method, ("sphere", "core", "ball"))
