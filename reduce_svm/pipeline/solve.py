@@ -38,7 +38,9 @@ class Solve(Stage):
             run.require_pool(source, size, f"Stage 1 on {size:,} rows", "select fewer")
             pool = Pool.of(state.kept, problem.n_classes)
         if selection and not pool.holds_all(source.n_rows):
-            pool = run.solve(name, problem.on_sample(pool.block), pool, max(problem.tol, LOOSE_TOL))
+            pool = run.solve(
+                name, source.problem.on_sample(pool.block), pool, max(problem.tol, LOOSE_TOL)
+            )
         else:
             pool = run.solve(name, problem, pool, problem.tol, state.checkpoint.save_pool)
         return replace(state, pool=pool, selection=selection, found=None, n_solves=self.number)

@@ -88,7 +88,11 @@ def _cold_start(run: Run, state: State) -> Sequence[Stage]:
     small = source.n_rows <= min(pair * source.problem.n_classes / 2, run.pool_capacity(source))
     if small and not settings.staged and state.sizes.cost is None:
         return [Gather(), Solve(1, checked=True), Prove()]
-    return [Select(settings.selector), Solve(1), Choice(_finish, _usual_finish(settings))]
+    return [
+        Select(settings.selector),
+        Solve(1, checked=settings.finish != "budget"),
+        Choice(_finish, _usual_finish(settings)),
+    ]
 
 
 def _finish(run: Run, state: State) -> Sequence[Stage]:
