@@ -21,6 +21,13 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys):
     assert (predicted == pd.read_csv("board.csv").colour).mean() > 0.99
 
 
+def test_the_page_on_plans(capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plans.md").read_text(), re.S)
+    exec("\n".join(blocks), names := {})
+    assert "Exact: the KKT gap over all 50,000 rows" in capsys.readouterr().out
+    assert names["model"].report_.exact and len(names["models"]) == 2
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
