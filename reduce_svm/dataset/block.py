@@ -64,7 +64,7 @@ class Block:
         return len(np.unique(self.rows)) if len(self.target) and self.y.any() else len(self)
 
     def in_source_order(self) -> Self:
-        """With invented rows last."""
+        """Sorted by source row number, with invented rows last."""
         return self.take(np.lexsort((self.rows, self.rows < 0)))
 
     def find(self, keys: Array) -> tuple[Array, Array]:

@@ -69,7 +69,7 @@ def of_same_width(estimator: Any, data: Dataset) -> Dataset:
 
 
 def _libsvm(estimator: Any, data: Dataset) -> Dataset:
-    """The training text's base holds: a test file need not show its own by an index 0."""
+    """Count LIBSVM indices from the training text's base, since a test file may lack index 0."""
     base = estimator._index_base if data.index_base is None else data.index_base
     if base is not None:
         return rebased(data, base, None)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 
 from reduce_svm.arrays import Array
-from reduce_svm.checks import check_share
+from reduce_svm.checks import check_share, with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.inputs import as_dataset
@@ -17,10 +17,9 @@ from reduce_svm.estimators.parameters import settings_of
 from reduce_svm.estimators.two_stage import TwoStageEstimator
 from reduce_svm.pipeline.settings import Settings
 from reduce_svm.pipeline.tasks import Novelty
-from reduce_svm.selection.recovery import Recovery
-from reduce_svm.selection.selector import Selector
 
 
+@with_parameters
 class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
     """Novelty detection for large data, and a drop-in for scikit-learn's `OneClassSVM`.
 
@@ -45,48 +44,7 @@ class TwoStageOneClassSVM(OutlierMixin, TwoStageEstimator):
         As in `TwoStageSVC`.
     """
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: str = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        selector: str | Selector | None = "auto",
-        recovery: str | Recovery | None = "auto",
-        finish: str = "auto",
-        max_support: int | None = None,
-        memory_limit: int | str | None = None,
-        max_time: float | None = None,
-        checkpoint: Any = None,
-        warm_start: bool = False,
-        solver: str = "smo",
-        device: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.selector = selector
-        self.recovery = recovery
-        self.finish = finish
-        self.max_support = max_support
-        self.memory_limit = memory_limit
-        self.max_time = max_time
-        self.checkpoint = checkpoint
-        self.warm_start = warm_start
-        self.solver = solver
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    nu: float = 0.5
 
     def settings(self) -> Settings:
         return settings_of(self, Novelty(check_share("nu", self.nu, may_be_all=False)))

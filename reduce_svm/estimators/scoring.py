@@ -19,7 +19,7 @@ MARKS = " \t.,;:'\""
 
 
 class _Accuracy(NamedTuple):
-    """The weight of the right rows and of all, and a hint about a misspelt label."""
+    """The weight of the rows predicted correctly and of all, and a hint about a misspelt label."""
 
     correct: float
     total: float

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.base import BlockFunction
@@ -28,13 +29,16 @@ from reduce_svm.pipeline.results import Trained
 from reduce_svm.pipeline.settings import Settings
 from reduce_svm.pipeline.state import State
 from reduce_svm.pipeline.tasks import Classification
-from reduce_svm.selection.recovery import Recovery
-from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.calibration import Calibration
 from reduce_svm.solver.pool import Pool
 from reduce_svm.stored import Stored
 
-Solved = tuple[Callable[[], Pool], float]
+
+class Solved(NamedTuple):
+    """A fit's rows and multipliers, made on demand, and the C at which they were found."""
+
+    pool: Callable[[], Pool]
+    C: float
 
 
 def _calibrates(svc: "TwoStageSVC") -> bool:
@@ -43,6 +47,7 @@ def _calibrates(svc: "TwoStageSVC") -> bool:
     return True
 
 
+@with_parameters
 class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
     """A support vector classifier for large data, and a drop-in for scikit-learn's `SVC`.
 
@@ -103,56 +108,11 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         The stages, and whether the model is exact.
     """
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: str | Callable[[Any, Any], Any] = "rbf",
-        gamma: float | str = "scale",
-        degree: int = 3,
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        class_weight: dict[Any, float] | str | None = None,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        selector: str | Selector | list[str | Selector] | None = "auto",
-        recovery: str | Recovery | None = "auto",
-        finish: str = "auto",
-        max_support: int | None = None,
-        memory_limit: int | str | None = None,
-        max_time: float | None = None,
-        checkpoint: Any = None,
-        warm_start: bool = False,
-        calibrate: bool = False,
-        solver: str = "smo",
-        device: str = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.gamma = gamma
-        self.degree = degree
-        self.coef0 = coef0
-        self.tol = tol
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.selector = selector
-        self.recovery = recovery
-        self.finish = finish
-        self.max_support = max_support
-        self.memory_limit = memory_limit
-        self.max_time = max_time
-        self.checkpoint = checkpoint
-        self.warm_start = warm_start
-        self.calibrate = calibrate
-        self.solver = solver
-        self.device = device
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    C: float = 1.0
+    class_weight: dict[Any, float] | str | None = None
+    decision_function_shape: str = "ovr"
+    break_ties: bool = False
+    calibrate: bool = False
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -170,9 +130,9 @@ class TwoStageSVC(PairwiseClassifier, TwoStageEstimator):
         """`fit`, which is faster given what this returned for the same data and a smaller C."""
         state = self._first_state(X, y, sample_weight)
         if last and not state.user_rows:
-            state = replace(state, warm=last[0]().for_larger_C(last[1], state.settings.C))
+            state = replace(state, warm=last.pool().for_larger_C(last.C, state.settings.C))
         self._keep(trained := self._train(state))
-        return (trained.outcome.pool, state.settings.C) if trained.outcome.pool else None
+        return Solved(trained.outcome.pool, state.settings.C) if trained.outcome.pool else None
 
     def _first_state(self, X: Any, y: Any, sample_weight: Any) -> State:
         if not is_user_kernel(self.kernel):

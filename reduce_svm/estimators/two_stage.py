@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from sklearn.exceptions import ConvergenceWarning
 
 from reduce_svm.arrays import Array
+from reduce_svm.checks import with_parameters
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.estimators.base import BlockFunction
@@ -23,20 +24,36 @@ from reduce_svm.pipeline.settings import Settings
 from reduce_svm.pipeline.state import State
 from reduce_svm.pipeline.survey import Count
 from reduce_svm.pipeline.warm import WarmModel
+from reduce_svm.selection.recovery import Recovery
+from reduce_svm.selection.selector import Selector
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.stored import Stored
 
 
+@with_parameters
 class TwoStageEstimator(SupportVectorEstimator):
-    # For the estimators that lack these parameters.
-    C: float = 1.0
-    class_weight: Any = None
-    calibrate = False
-    verbose: bool
-    warm_start: bool
-    random_state: Any
-    selector: Any
-    recovery: Any
+    """The parameters that all three have. `TwoStageSVC` describes them."""
+
+    kernel: str | Callable[[Any, Any], Any] = "rbf"
+    gamma: float | str = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    tol: float = 1e-3
+    selector: str | Selector | list[str | Selector] | None = "auto"
+    recovery: str | Recovery | None = "auto"
+    finish: str = "auto"
+    max_support: int | None = None
+    memory_limit: int | str | None = None
+    max_time: float | None = None
+    checkpoint: Any = None
+    warm_start: bool = False
+    solver: str = "smo"
+    device: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    C, class_weight, calibrate = 1.0, cast(Any, None), False  # for those that lack these parameters
 
     def settings(self) -> Settings:
         """The parameters, checked."""

@@ -182,7 +182,7 @@ def first_block(engine: Engine, data: Dataset, function: Callable[[Block], Resul
 
 
 def _of_first(function: Callable[[Block], Result], blocks: Iterator[Block]) -> list[Result]:
-    """Empty if the steps leave no row of the piece."""
+    """A list of the first block's result. It is empty if the steps leave no row of the piece."""
     return [function(block) for block in islice(blocks, 1)]
 
 

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from reduce_svm.arrays import Array, read_only
@@ -43,7 +44,7 @@ class SamplePlan:
     part_bytes: float = math.inf
 
 
-class _Moments(NamedTuple):
+class _EntryMoments(NamedTuple):
     size: float
     mean: float
     squares: float  # the sum of squared deviations
@@ -68,14 +69,14 @@ class Survey:
     labels: Array
     counts: Array
     weighted_counts: Array
-    moments: _Moments
+    moments: _EntryMoments
     weights: Array
     parts: list[Block]
     floor: int
 
     @property
     def sample(self) -> Block:
-        """Its `y` is the position in `labels`."""
+        """The sampled rows, whose `y` holds positions in `labels`."""
         (whole,) = self.parts
         return whole
 
@@ -164,7 +165,7 @@ def _known_labels(labels: Array, block: Block) -> tuple[Array, Array]:
 
 
 def factorise(block: Block) -> tuple[Array, Array]:
-    """The distinct labels, sorted, and each row's position among them."""
+    """The block's distinct labels (k,), sorted, and each row's position among them (n,)."""
     y = block.y
     if type(y) is np.ndarray and y.dtype.kind in "biuf":
         low, high = y.min().item(), y.max().item()
@@ -175,8 +176,6 @@ def factorise(block: Block) -> tuple[Array, Array]:
             present = np.bincount(shifted) > 0
             np.take(np.cumsum(present) - 1, shifted, out=shifted, mode="clip")
             return (low + np.flatnonzero(present)).astype(y.dtype), shifted
-    import pandas as pd
-
     positions, found = pd.factorize(y.astype(object) if y.dtype.kind in "US" else y)
     if positions.min() < 0:
         raise ValueError(f"Input y contains NaN: no label in {locate(block, positions.argmin())}.")
@@ -234,14 +233,14 @@ def _survey_block(plan: SamplePlan, block: Block) -> Survey:
     return Survey(labels, counts, weighted_counts, moments, weights, sample, floor)
 
 
-def _moments(block: Block) -> _Moments:
+def _moments(block: Block) -> _EntryMoments:
     X, count = block.X, float(len(block)) * block.X.shape[1]
     values = read_only(X.data if sp.issparse(X) else X).reshape(-1)
     shift = float(values[0]) if len(values) == count else 0.0
     total, squares = _shifted_sums(values, shift)
     # Unlike `max`, this keeps the NaN of an overflow.
     squares = float(np.maximum(0, squares - total * (total / count)))
-    return _Moments(count, shift + total / count, squares)
+    return _EntryMoments(count, shift + total / count, squares)
 
 
 @summing
@@ -273,7 +272,7 @@ def _sample(plan: SamplePlan, blocks: list[Block], floor: int) -> tuple[list[Blo
 
 
 def lowest_per_class(keys: Array, codes: Array, quotas: Array) -> Array:
-    """A mask of each class's `quotas[c]` rows of lowest key."""
+    """A mask (n,) of the `quotas[c]` lowest `keys` (n,) among the rows whose code is c."""
     counts = np.bincount(codes, minlength=len(quotas))
     grouped, ends = np.empty_like(keys), np.cumsum(counts) - counts
     _group(keys, codes.astype(np.intp, copy=False), ends, grouped)
@@ -312,7 +311,7 @@ def _merge(plan: SamplePlan, parts: Sequence[Survey]) -> Survey:
         samples += [replace(block, y=positions[block.y]) for block in part.parts]
     sizes, means, squares = np.array([part.moments for part in parts]).T
     mean = np.average(means, weights=sizes)
-    moments = _Moments(sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
+    moments = _EntryMoments(sizes.sum(), mean, squares.sum() + (sizes * (means - mean) ** 2).sum())
     floor = min(part.floor for part in parts)
     whole = all(part.parts for part in parts)
     sample, floor = _sample(plan, samples, floor) if whole else ([], floor)

@@ -91,9 +91,7 @@ class WMWRanker(BlockEstimator):
         with watched(self, False, given), self._job() as job:
             data = weighted_rows(job.numeric(given))
             column_bytes = _COLUMN_BYTES * (data.n_features or 0)
-            job.memory.require_solver(
-                column_bytes, "RankingSolution by so many features", "drop some"
-            )
+            job.memory.require_solver(column_bytes, "Ranking by so many features", "drop some")
             found = ColumnMoments.of(job, data).on_columns(np.arange(data.n_features or 0))
             groups = named or Groups.by_target(job.engine, data, self.n_groups)
             grouped = groups.of(data)
