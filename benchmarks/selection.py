@@ -17,7 +17,7 @@ from benchmarks.harness import peers, print_header, print_row, timed, use_native
 from benchmarks.memory import added_memory
 from benchmarks.sets import PROBLEMS, Problem
 from pipelines.large_set import SETTINGS, write_set
-from reduce_svm.events import Stage, listening
+from reduce_svm.events import StageFinished, listening
 
 SELECTORS = {
     "random": rs.RandomSelection,
@@ -135,7 +135,7 @@ def _select(folder: Path, short: str, n_rows: int) -> tuple[float, int, int]:
     stages = []
 
     def stop_after_selection(event: Any) -> None:
-        if isinstance(event, Stage):
+        if isinstance(event, StageFinished):
             stages.append(event)
             if event.name == "select":
                 raise _Selected

@@ -113,7 +113,7 @@ class SolveProgress:
 
 
 @dataclass(frozen=True)
-class Stage:
+class StageFinished:
     """A finished stage. A count that does not apply is None."""
 
     name: str
@@ -137,7 +137,7 @@ def clock(seconds: float) -> str:
 
 
 Progress = PassProgress | SolveProgress | BudgetProgress | SearchProgress
-Event = Planned | StageStarted | Progress | Delay | FoldScored | Stage
+Event = Planned | StageStarted | Progress | Delay | FoldScored | StageFinished
 
 Listener = Callable[[Event], None]
 
@@ -151,7 +151,7 @@ class _Audience:
     muted: bool = False
 
     def hear(self, event: Event) -> None:
-        notable = isinstance(event, Stage) or event == Delay(NO_WORKERS, True)
+        notable = isinstance(event, StageFinished) or event == Delay(NO_WORKERS, True)
         logger.log(logging.INFO if notable else logging.DEBUG, "%s", event)
         for listener in (*self.own, *self.listeners):
             listener(event)
@@ -204,7 +204,7 @@ def start_stage(name: str, rows_in: int = 0) -> Callable[[int], None]:
     """Announce a pass outside a fit. Call the result with its rows once it is done."""
     emit(StageStarted(name, rows_in))
     start = time.monotonic()
-    return lambda rows: emit(Stage(name, rows, None, None, time.monotonic() - start))
+    return lambda rows: emit(StageFinished(name, rows, None, None, time.monotonic() - start))
 
 
 def emitter() -> Listener:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from reduce_svm.events import Stage
+from reduce_svm.events import StageFinished
 
 # Colours are inherited or translucent, to suit light and dark notebooks alike.
 _STYLE = """<style>
@@ -27,7 +27,7 @@ def paragraph(text: str) -> str:
     return f"<p>{escape(text)}</p>"
 
 
-def stage_table(stages: Sequence[Stage], last_runs: bool = False) -> str:
+def stage_table(stages: Sequence[StageFinished], last_runs: bool = False) -> str:
     """Each number stands on a bar: counts to one scale, and seconds to another."""
     most_rows = max((max(stage.rows_in, stage.rows_out or 0) for stage in stages), default=0)
     most_seconds = max((stage.seconds for stage in stages), default=0)

@@ -26,22 +26,24 @@ _LEAST_SHARE = 512 << 20  # of memory_limit, for fits to run side by side
 
 
 @dataclass(frozen=True)
-class Rows:
+class SearchRows:
     """A `Dataset` alone, or rows in memory with their labels and weights."""
 
     X: Any
     y: Any = None
     weight: Any = None
 
-    def take(self, part: Any) -> "Rows":
+    def take(self, part: Any) -> "SearchRows":
         """By positions; the part of a `Dataset` is a `Dataset` already."""
         if isinstance(part, Dataset):
-            return Rows(part)
-        return Rows(*(a if a is None else _safe_indexing(a, part) for a in vars(self).values()))
+            return SearchRows(part)
+        return SearchRows(
+            *(a if a is None else _safe_indexing(a, part) for a in vars(self).values())
+        )
 
 
 @dataclass(frozen=True)
-class Fold:
+class SearchFold:
     number: int
     train: Any
     test: Any
@@ -66,7 +68,7 @@ class Scoring:
     weighted: bool
     last_step: str
 
-    def __call__(self, steps: Any, svc: TwoStageSVC, rows: Rows) -> float:
+    def __call__(self, steps: Any, svc: TwoStageSVC, rows: SearchRows) -> float:
         earlier = [] if steps is None else steps.steps
         model = Pipeline([*earlier, (self.last_step, svc)]) if self.last_step else svc
         weights = {"sample_weight": rows.weight} if self.weighted else {}
@@ -78,8 +80,8 @@ class _Prepared:
     """`steps` are the fitted preprocessing that `test` has yet to pass, if any."""
 
     number: int
-    train: Rows
-    test: Rows
+    train: SearchRows
+    test: SearchRows
     steps: Any = None
 
 
@@ -114,8 +116,8 @@ def walk_paths(
     steps: Any,
     svc: TwoStageSVC,
     scoring: Scoring,
-    rows: Rows,
-    folds: list[Fold],
+    rows: SearchRows,
+    folds: list[SearchFold],
     Cs: Sequence[float],
     gammas: Sequence[Any],
 ) -> Array:
@@ -143,7 +145,7 @@ def walk_paths(
     return table[:, :, list(map(rising.index, Cs))].T.reshape(len(Result._fields), -1, len(folds))
 
 
-def _prepare_fold(steps: Any, raw_test: bool, rows: Rows, fold: Fold) -> _Prepared:
+def _prepare_fold(steps: Any, raw_test: bool, rows: SearchRows, fold: SearchFold) -> _Prepared:
     """The fold's rows, through preprocessing that has seen its training part alone."""
     train, test = rows.take(fold.train), rows.take(fold.test)
     if steps is None:
@@ -157,7 +159,7 @@ def _prepare_fold(steps: Any, raw_test: bool, rows: Rows, fold: Fold) -> _Prepar
 
 
 @contextmanager
-def _in_a_fold(rows: Rows, what: str) -> Iterator[None]:
+def _in_a_fold(rows: SearchRows, what: str) -> Iterator[None]:
     try:
         with muted():
             yield

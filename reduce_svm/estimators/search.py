@@ -23,7 +23,14 @@ from reduce_svm.checks import check_choice, with_parameters
 from reduce_svm.dataset.inputs import as_dataset, is_lazy
 from reduce_svm.dataset.tables import as_array, as_pandas, collected
 from reduce_svm.estimators.parameters import check_jobs
-from reduce_svm.estimators.paths import Fold, Result, Rows, Scoring, candidate_name, walk_paths
+from reduce_svm.estimators.paths import (
+    Result,
+    Scoring,
+    SearchFold,
+    SearchRows,
+    candidate_name,
+    walk_paths,
+)
 from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.estimators.user_kernel import is_user_kernel
 from reduce_svm.events import Planned, SearchProgress, emit, muted, start_stage
@@ -131,7 +138,9 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             raise ValueError("With lazy input, scoring must be 'accuracy' or a callable.")
         return check_scoring(svc, None if self.scoring == "accuracy" else self.scoring)
 
-    def _folds(self, X: Any, y: Any, weight: Any, groups: Any) -> tuple[Rows, list[Fold]]:
+    def _folds(
+        self, X: Any, y: Any, weight: Any, groups: Any
+    ) -> tuple[SearchRows, list[SearchFold]]:
         if not is_lazy(X):
             if y is None:
                 raise ValueError("PathSearchCV requires y to be passed, but the target y is None.")
@@ -141,14 +150,18 @@ class PathSearchCV(MetaEstimatorMixin, ClassifierMixin, BaseEstimator):
             splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
             if not splits:
                 raise ValueError("cv gave no folds. A generator of them serves only one fit.")
-            return Rows(X, y, weight), [Fold(i, *split) for i, split in enumerate(splits)]
+            return SearchRows(X, y, weight), [
+                SearchFold(i, *split) for i, split in enumerate(splits)
+            ]
         k = 5 if self.cv is None else self.cv
         if not isinstance(k, Integral) or int(k) < 2 or groups is not None:
             raise ValueError("With lazy input, cv must be a number of folds from 2, and no groups.")
         data = copied(as_dataset(X, y, weight))
         if not data.labelled:
             raise ValueError("A search needs labels: pass y, or name them with read(target=).")
-        return Rows(data), [Fold(i, *pair) for i, pair in enumerate(splittable(data).folds(int(k)))]
+        return SearchRows(data), [
+            SearchFold(i, *pair) for i, pair in enumerate(splittable(data).folds(int(k)))
+        ]
 
     def _record(self, candidates: list[dict[str, Any]], table: Any) -> None:
         results: dict[str, Any] = {"params": candidates}
@@ -218,7 +231,7 @@ def _parts_of(estimator: Any) -> tuple[Any, str, TwoStageSVC]:
     return estimator[:-1] if name and len(estimator) > 1 else None, name and f"{name}__", svc
 
 
-def _default_gammas(steps: Any, rows: Rows) -> list[float]:
+def _default_gammas(steps: Any, rows: SearchRows) -> list[float]:
     features = rows.X if steps is None else clone(steps).fit_transform(rows.X, rows.y)
     scale = scale_gamma(as_dataset(features, rows.y))
     return [float(f"{scale * factor:.3g}") for factor in _DEFAULT_GAMMA_FACTORS]

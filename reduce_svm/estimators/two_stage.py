@@ -73,7 +73,7 @@ class TwoStageEstimator(SupportVectorEstimator):
 
     def _first_state(self, X: Any, y: Any, sample_weight: Any) -> State:
         settings, warm = self.settings(), None
-        if self.warm_start and self.__sklearn_is_fitted__() and not self._model.kernel.user:
+        if self.warm_start and self.__sklearn_is_fitted__() and self._model.kernel.built_in:
             labels = getattr(self, "classes_", None)
             warm = WarmModel(self._model, labels, self.report_.n_rows)
         return State(settings, self._labelled(X, y, sample_weight), warm=warm)

@@ -164,7 +164,7 @@ def _read(
     nodes: Array,
     edges: Array,
     bits: float,
-    groups: loops.Rows,
+    groups: loops.RowArrays,
     crossings: Array,
     scale: float,
     out: Array,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.kernels.loops import CLOSENESS, GROUP, Layout, Rows
+from reduce_svm.kernels.loops import CLOSENESS, GROUP, Layout, RowArrays
 from reduce_svm.runtime.jit import inline, jit, no_alloc
 from reduce_svm.runtime.simd import item
 
@@ -20,7 +20,7 @@ _MOST_GROWTH = 3  # of a row's columns, beyond which a group multiplies too many
 class Sources(NamedTuple):
     """`rows` are the `picks`, grouped in this `order`."""
 
-    rows: Rows
+    rows: RowArrays
     picks: Array
     order: Array
 
@@ -40,14 +40,14 @@ def pattern_bits(columns: Array, filled: Array, d: int) -> Array:
     return bits
 
 
-def order_by_pattern(rows: Rows, picks: Array, bits: Array) -> Array:
+def order_by_pattern(rows: RowArrays, picks: Array, bits: Array) -> Array:
     keys = np.empty(len(picks))
     _pattern_keys(rows, picks, bits, keys)
     return keys.argsort()
 
 
 @no_alloc
-def _pattern_keys(rows: Rows, picks: Array, bits: Array, keys: Array) -> None:
+def _pattern_keys(rows: RowArrays, picks: Array, bits: Array, keys: Array) -> None:
     values, columns, starts, _ = rows
     for s in range(len(picks)):
         key, row = 0.0, picks[s]
@@ -61,7 +61,7 @@ def _pattern_keys(rows: Rows, picks: Array, bits: Array, keys: Array) -> None:
 
 
 @jit
-def grouped(layout: Layout, rows: Rows, picks: Array) -> Rows:
+def grouped(layout: Layout, rows: RowArrays, picks: Array) -> RowArrays:
     """The picked rows, with `starts` for each group.
 
     For a distance, 2 x.z - |z|^2 is then a dot product plus the row's norm term. The last row fills
@@ -80,7 +80,9 @@ def grouped(layout: Layout, rows: Rows, picks: Array) -> Rows:
         most += starts[row + 1] - starts[row] if len(starts) else 0
     most, merges = min(most, 1 + n_groups * d), size > 1 and len(starts) > 0
     firsts, slots = np.empty(n_groups + 1, np.int64), np.empty(d * merges, np.int64)
-    groups = Rows(np.empty(most * size, values.dtype), np.empty(most, np.uint32), firsts, offsets)
+    groups = RowArrays(
+        np.empty(most * size, values.dtype), np.empty(most, np.uint32), firsts, offsets
+    )
     firsts[0] = 0
     for k in range(len(slots)):
         slots[k] = -1
@@ -94,7 +96,9 @@ def grouped(layout: Layout, rows: Rows, picks: Array) -> Rows:
 
 
 @inline
-def _add_dense(values: Array, members: Array, factor: int, d: int, groups: Rows, end: int) -> int:
+def _add_dense(
+    values: Array, members: Array, factor: int, d: int, groups: RowArrays, end: int
+) -> int:
     """Writes every column and keeps only the used ones, since a branch would mispredict."""
     for k in range(d):
         used = False
@@ -109,7 +113,7 @@ def _add_dense(values: Array, members: Array, factor: int, d: int, groups: Rows,
 
 @inline
 def _add_sparse(
-    rows: Rows, members: Array, factor: int, slots: Array, groups: Rows, end: int
+    rows: RowArrays, members: Array, factor: int, slots: Array, groups: RowArrays, end: int
 ) -> int:
     """`slots` holds the last entry that each column had, in this group or an earlier one."""
     values, columns, starts, _ = rows

@@ -55,7 +55,7 @@ class Layout(NamedTuple):
     n_features: int
 
 
-class Rows(NamedTuple):
+class RowArrays(NamedTuple):
     """The parts of a CSR matrix, or a flat dense one with `columns` and `starts` empty."""
 
     values: Array
@@ -94,7 +94,7 @@ def pack_panels(X: Array, panels: Array) -> None:
 
 
 @inline
-def _open_panel(targets: Rows, workspace: Workspace, first: int) -> int:
+def _open_panel(targets: RowArrays, workspace: Workspace, first: int) -> int:
     """Spread a sparse panel over the columns that it uses. Dense panels are packed already.
 
     `slots` then maps a column to its vector in `panels`; vector 0 holds the other columns' zeros.
@@ -114,7 +114,7 @@ def _open_panel(targets: Rows, workspace: Workspace, first: int) -> int:
 
 
 @inline
-def _close_panel(targets: Rows, workspace: Workspace, first: int, used: int) -> None:
+def _close_panel(targets: RowArrays, workspace: Workspace, first: int, used: int) -> None:
     values, columns, starts, _ = targets
     panels, slots, _ = workspace
     if len(starts):
@@ -146,7 +146,7 @@ def _dense_closeness(
 
 @inline
 def group_dots(
-    workspace: Workspace, offset: int, base: Any, groups: Rows, start: int, count: int
+    workspace: Workspace, offset: int, base: Any, groups: RowArrays, start: int, count: int
 ) -> None:
     """Six sums of two registers each keep the processor's multipliers full."""
     values, columns, firsts, offsets = groups
@@ -171,7 +171,9 @@ def group_dots(
 
 
 @inline
-def _single_dots(workspace: Workspace, base: Any, groups: Rows, start: int, count: int) -> None:
+def _single_dots(
+    workspace: Workspace, base: Any, groups: RowArrays, start: int, count: int
+) -> None:
     """For rows that share too few columns to be grouped."""
     values, columns, firsts, offsets = groups
     panel, slots, out = workspace
@@ -191,10 +193,10 @@ def _single_dots(workspace: Workspace, base: Any, groups: Rows, start: int, coun
 @inline
 def _compare(
     layout: Layout,
-    targets: Rows,
+    targets: RowArrays,
     workspace: Workspace,
     first: int,
-    sources: Rows,
+    sources: RowArrays,
     start: int,
     batch: Array,
 ) -> None:
@@ -277,9 +279,9 @@ def _keep_nearby(nearby: Nearby, number: int, picks: Array, scratch: Array) -> i
 def tile_loop(
     tickets: Array,
     layout: Layout,
-    targets: Rows,
+    targets: RowArrays,
     workspace: Workspace,
-    sources: Rows,
+    sources: RowArrays,
     picks: Array,
     places: Array,
     out: Array,
@@ -305,9 +307,9 @@ def tile_loop(
 def sum_loop(
     tickets: Array,
     layout: Layout,
-    targets: Rows,
+    targets: RowArrays,
     workspace: Workspace,
-    sources: Rows,
+    sources: RowArrays,
     picks: Array,
     weights: tuple[Array, Array, Array],
     out: Array,

@@ -55,7 +55,7 @@ class Points:
         return (rounding if kernel.family.smooth else rounding**0.5) > _COARSEST_DISTANCE
 
     @cached_property
-    def rows(self) -> loops.Rows:
+    def rows(self) -> loops.RowArrays:
         half_norms = np.zeros(self.padded, self.space.dtype)
         if self.space.sparse:
             values, starts = self.matrix.data, self.matrix.indptr.astype(np.int64, copy=False)
@@ -64,7 +64,7 @@ class Points:
             values, columns, starts = self.matrix.reshape(-1), _NO_COLUMNS, _NO_STARTS
         if not self.space.direct:
             _half_norms(values, starts, len(self), half_norms)
-        return loops.Rows(values, columns, starts, half_norms)
+        return loops.RowArrays(values, columns, starts, half_norms)
 
     def workspace(self) -> loops.Workspace:
         """What one thread needs to use these points as targets."""

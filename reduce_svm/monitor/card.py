@@ -14,7 +14,7 @@ from reduce_svm.events import (
     PassProgress,
     SearchProgress,
     SolveProgress,
-    Stage,
+    StageFinished,
     clock,
 )
 from reduce_svm.markup import card, paragraph, stage_table
@@ -117,7 +117,9 @@ class Card:
         if running := state.running:
             support = state.n_support if isinstance(state.progress, SolveProgress) else None
             stages.append(
-                Stage(running.name, running.rows_in, None, support, now - state.stage_started)
+                StageFinished(
+                    running.name, running.rows_in, None, support, now - state.stage_started
+                )
             )
         table = stage_table(stages, last_runs=bool(running and not ending)) if stages else ""
         if table and ending and folded:

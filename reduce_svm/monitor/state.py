@@ -15,7 +15,7 @@ from reduce_svm.events import (
     Progress,
     SearchProgress,
     SolveProgress,
-    Stage,
+    StageFinished,
     StageStarted,
 )
 
@@ -49,7 +49,7 @@ class FitState:
     """
 
     def __init__(self) -> None:
-        self.done: list[Stage] = []
+        self.done: list[StageFinished] = []
         self.running: StageStarted | None = None
         self.to_come: list[str] = []
         self.progress: Progress | None = None
@@ -90,7 +90,7 @@ class FitState:
                     self.abandoned = self.running.name
                 self._reach(name)
                 self._switch(event)
-            case Stage(name):
+            case StageFinished(name):
                 if not self.running:  # its result was at hand, so it never started
                     self._reach(name)
                 if name == self.abandoned:  # it held other stages

@@ -21,7 +21,7 @@ from reduce_svm.events import (
     PassProgress,
     Planned,
     SearchProgress,
-    Stage,
+    StageFinished,
     clock,
     listening,
 )
@@ -56,12 +56,12 @@ def restore_cursor() -> None:
     Console(stderr=True).show_cursor()
 
 
-def _describe(stage: Stage) -> str:
+def _describe(stage: StageFinished) -> str:
     return f"{printable(stage.name):<12}{stage.seconds:>8.2f} s  {stage.counts}"
 
 
 def _print_plainly(event: Event) -> None:
-    if isinstance(event, Stage):
+    if isinstance(event, StageFinished):
         print(_describe(event), file=sys.stderr, flush=True)
     elif event == Delay(NO_WORKERS, True):
         print(event, file=sys.stderr, flush=True)
@@ -79,7 +79,7 @@ class _Display:
     def update(self, event: Event) -> None:
         with self._lock:
             self._state.update(event)
-        if isinstance(event, Stage):
+        if isinstance(event, StageFinished):
             self._show_finished(Text(_describe(event)))
 
     def draw(self) -> Group:

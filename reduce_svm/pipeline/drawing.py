@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
-from reduce_svm.events import Stage
+from reduce_svm.events import StageFinished
 from reduce_svm.markup import card, paragraph
 
 _CHAIN = "display: flex; flex-wrap: wrap; align-items: center; gap: .5em; margin: .6em 0"
@@ -16,7 +16,7 @@ class Link(NamedTuple):
 
     name: str
     part: str
-    record: Stage | None
+    record: StageFinished | None
 
     @property
     def lines(self) -> list[str]:

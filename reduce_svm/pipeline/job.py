@@ -10,7 +10,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.unlabelled import labelled_rows
-from reduce_svm.events import Stage, StageStarted, emit
+from reduce_svm.events import StageFinished, StageStarted, emit
 from reduce_svm.execution.counting import counted
 from reduce_svm.execution.engine import Engine
 from reduce_svm.execution.opening import open_engine
@@ -35,7 +35,7 @@ class Job:
     engine: Engine
     memory: MemoryPlan
     started: float = field(default_factory=time.monotonic)
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[StageFinished] = field(default_factory=list)
     n_passes: int = 0
     buffers: tuple[int, int] = (0, 0)  # the data's `buffer_bytes`
 
@@ -79,7 +79,7 @@ class Job:
             yield counts
         rows_out, n_support = (n and int(n) for n in (counts.rows_out, counts.n_support))
         seconds = time.monotonic() - start
-        self.stages.append(Stage(name, int(counts.rows_in), rows_out, n_support, seconds))
+        self.stages.append(StageFinished(name, int(counts.rows_in), rows_out, n_support, seconds))
         emit(self.stages[-1])
 
     def count(self, data: Dataset) -> Dataset:

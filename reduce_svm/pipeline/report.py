@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from reduce_svm.events import Stage
+from reduce_svm.events import StageFinished
 from reduce_svm.markup import card, paragraph, stage_table
 
 
@@ -40,7 +40,7 @@ class Report:
     n_passes: int
     device: str
     seconds: float
-    stages: tuple[Stage, ...]
+    stages: tuple[StageFinished, ...]
     note: str = ""
     held_out: dict[str, float] | None = None
     n_unlabelled: int = 0
@@ -52,7 +52,9 @@ class Report:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
-        return cls(**{**values, "stages": tuple(Stage(**stage) for stage in values["stages"])})
+        return cls(
+            **{**values, "stages": tuple(StageFinished(**stage) for stage in values["stages"])}
+        )
 
     @property
     def verdict(self) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.events import Stage
+from reduce_svm.events import StageFinished
 from reduce_svm.execution.counting import counted
 from reduce_svm.execution.graph import counted_in_place
 from reduce_svm.pipeline.job import Job
@@ -73,7 +73,7 @@ class Run(Job):
     def deadline(self) -> float:
         return self.started + (self.max_time or math.inf)
 
-    def take_up(self, records: Sequence[Stage], n_passes: int, device: str) -> None:
+    def take_up(self, records: Sequence[StageFinished], n_passes: int, device: str) -> None:
         """Go on from the stages of earlier runs, whose time counts too."""
         self.stages, self.n_passes = list(records), n_passes
         self.started -= sum(record.seconds for record in records)

@@ -12,7 +12,7 @@ from reduce_svm.readers.csv_head import CsvHead, CsvOptions, read_head
 from reduce_svm.readers.csv_piece import CsvPiece
 from reduce_svm.readers.files import File
 from reduce_svm.readers.labels import Spelling
-from reduce_svm.readers.layout import Layout, plan_layout, table_dataset, with_folders
+from reduce_svm.readers.layout import TableLayout, plan_layout, table_dataset, with_folders
 
 
 def read_csv(
@@ -52,8 +52,8 @@ def feature_columns(data: Dataset) -> tuple[str, ...]:
 
 
 def _with_spelling(
-    layout: Layout, heads: Sequence[CsvHead], missing: tuple[str, ...], verbatim: bool
-) -> Layout:
+    layout: TableLayout, heads: Sequence[CsvHead], missing: tuple[str, ...], verbatim: bool
+) -> TableLayout:
     target = str(layout.roles.target)
     if layout.type_of[target] == pa.string():
         return replace(layout, spelling=Spelling("verbatim" if verbatim else "words", missing))

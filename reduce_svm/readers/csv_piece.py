@@ -17,7 +17,7 @@ from reduce_svm.readers.columns import whole_as_integers
 from reduce_svm.readers.csv_head import ragged_error, records
 from reduce_svm.readers.csv_quotes import whole_rows
 from reduce_svm.readers.labels import CODE, GAPS, has_codes
-from reduce_svm.readers.layout import Layout
+from reduce_svm.readers.layout import TableLayout
 from reduce_svm.readers.text import Text, TextChunk
 
 _DISTINCT_TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -39,7 +39,7 @@ class CsvPiece:
     names: tuple[str, ...]
     verbatim: tuple[str, ...]
     growth: float
-    layout: Layout
+    layout: TableLayout
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
         chunks = self.text.chunks(int(block_bytes / self.growth), self.start, self.stop)

@@ -22,7 +22,7 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """What the columns of a set of files become. `types` follows `roles.values`.
 
     `spelling` is None unless the labels are read from text.
@@ -108,7 +108,9 @@ class Layout:
         return batch.to_pandas(use_threads=False)
 
 
-def plan_layout(roles: Roles, files: Sequence[File], types: Sequence[Mapping[str, Any]]) -> Layout:
+def plan_layout(
+    roles: Roles, files: Sequence[File], types: Sequence[Mapping[str, Any]]
+) -> TableLayout:
     """Give each column in use the one type that holds its values in every file."""
     folder_types = _folder_types(files)
     typed = [(file, {**folder_types, **kinds}) for file, kinds in zip(files, types, strict=True)]
@@ -118,7 +120,7 @@ def plan_layout(roles: Roles, files: Sequence[File], types: Sequence[Mapping[str
     }
     if roles.weight is not None and not is_numeric(common[roles.weight]):
         raise ValueError(f"{files[0]}: the weights in column {roles.weight!r} are not numbers.")
-    layout = Layout(roles, tuple(common.values()))
+    layout = TableLayout(roles, tuple(common.values()))
     if roles.target is None or any(roles.target in kinds for kinds in types):
         return layout
     # The labels are the names of folders.

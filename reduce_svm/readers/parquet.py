@@ -16,7 +16,7 @@ from reduce_svm.dataset.packing import packed
 from reduce_svm.readers.columns import Request
 from reduce_svm.readers.files import PIECE_BYTES, File
 from reduce_svm.readers.layout import (
-    Layout,
+    TableLayout,
     has_gap_folder,
     is_numeric,
     plan_layout,
@@ -34,7 +34,7 @@ class ParquetPiece(BufferedPiece):
     groups: tuple[int, ...]
     first_row: int
     row_bytes: int
-    layout: Layout
+    layout: TableLayout
 
     def blocks(self, block_bytes: int) -> Iterator[Block]:
         with _open(self.file) as parquet:

@@ -35,7 +35,7 @@ _QUOTA_POWER, _LEAST_QUOTA = 1 / 3, 1 / 8
 
 
 @dataclass(frozen=True)
-class _Node:
+class _Span:
     """The `span` row numbers from `index * span`: their rows, or once solved their support."""
 
     span: int
@@ -50,7 +50,7 @@ class _Stretch:
 
     first: float
     last: float
-    nodes: list[_Node]
+    nodes: list[_Span]
 
 
 def _support(problem: Problem, tol: float, blocks: Sequence[Block]) -> Block:
@@ -88,7 +88,7 @@ class _Cascade:
     full_span: int = 1
     rows_a_support: float = math.inf
 
-    def solve(self, nodes: list[_Node], span: int) -> Block:
+    def solve(self, nodes: list[_Span], span: int) -> Block:
         """What the node of this span passes on, from its children or a part's pieces."""
         quota = self.most_rows * min(max(_LEAST_QUOTA, (span / self.full_span) ** _QUOTA_POWER), 1)
         blocks = [node.rows for node in nodes]
@@ -106,7 +106,7 @@ class _Cascade:
             nodes, span = self._close_level(nodes, span, stretch), span * _FAN_IN
         return replace(stretch, nodes=nodes)
 
-    def _close_level(self, nodes: list[_Node], span: int, stretch: _Stretch) -> list[_Node]:
+    def _close_level(self, nodes: list[_Span], span: int, stretch: _Stretch) -> list[_Span]:
         closed = []
         for index, members in groupby(nodes, lambda node: node.index * node.span // span):
             group = list(members)
@@ -114,9 +114,9 @@ class _Cascade:
             if not inside or (group[0].solved and group[0].span >= span):
                 closed += group
             elif group[0].solved and len(group) == 1:
-                closed.append(_Node(span, index, group[0].rows, True))
+                closed.append(_Span(span, index, group[0].rows, True))
             else:
-                closed.append(_Node(span, index, self.solve(group, span), True))
+                closed.append(_Span(span, index, self.solve(group, span), True))
         return closed
 
 
@@ -200,7 +200,7 @@ class CascadeSelection(Selector):
     def summarise(self, learned: _Cascade, block: Block) -> _Stretch:
         size, parts = learned.part_size, block.rows // learned.part_size
         runs = np.split(np.arange(len(block)), np.flatnonzero(np.diff(parts)) + 1)
-        nodes = [_Node(size, int(parts[run[0]]), block.take(run), False) for run in runs]
+        nodes = [_Span(size, int(parts[run[0]]), block.take(run), False) for run in runs]
         return learned.close(_Stretch(block.rows[0], block.rows[-1], nodes))
 
     def merge(self, learned: _Cascade, summaries: Sequence[_Stretch]) -> _Stretch:

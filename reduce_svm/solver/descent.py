@@ -13,7 +13,7 @@ from reduce_svm.solver.active_set import newton_moves
 from reduce_svm.solver.cache import CachedGram
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.limits import Limits
-from reduce_svm.solver.steps import Steps, Survey, Variables
+from reduce_svm.solver.steps import DualSurvey, Steps, Variables
 from reduce_svm.solver.working_sets import WorkingSets
 
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
@@ -96,7 +96,7 @@ class Descent:
         )
 
     def _newton(
-        self, gram: Gram, rows: Array, variables: Variables, survey: Survey, course: _Course
+        self, gram: Gram, rows: Array, variables: Variables, survey: DualSurvey, course: _Course
     ) -> tuple[Array, Array] | None:
         """The rows that Newton steps changed and their changes, or None if SMO should run."""
         if not strategies.newton_steps(gram, self.steps.taken >= course.steps_limit):
@@ -105,7 +105,7 @@ class Descent:
         moves = newton_moves(gram, variables, rows, survey.bias, self.steps.step == "nu")
         return moves if len(moves[0]) else None
 
-    def _ends(self, variables: Variables, survey: Survey, course: _Course) -> bool:
+    def _ends(self, variables: Variables, survey: DualSurvey, course: _Course) -> bool:
         """Report a round's survey, and say whether it is the last."""
         check_stop()
         gap, taken, progress = survey.gap, self.steps.taken, self.limits.progress
@@ -122,7 +122,7 @@ class Descent:
         return False
 
     def _run_on_one_tile(
-        self, gram: Gram, variables: Variables, course: _Course, survey: Survey
+        self, gram: Gram, variables: Variables, course: _Course, survey: DualSurvey
     ) -> None:
         steps, rows, square = self.steps, gram.device.arange(len(gram)), None
         while not self._ends(variables, survey, course):
@@ -132,7 +132,7 @@ class Descent:
             variables.residual[:] -= steps.sum_rows(square, *moves)[: len(gram)]
             survey = steps.survey(variables)
 
-    def _drop(self, gram: Gram, variables: Variables, survey: Survey, tol: float) -> bool:
+    def _drop(self, gram: Gram, variables: Variables, survey: DualSurvey, tol: float) -> bool:
         """Finish on the rows that could still come to matter, if that spares many. Says whether."""
         if self._set_aside or not self.may_drop:
             return False
@@ -150,7 +150,7 @@ class Descent:
         return True
 
     def _shrink(
-        self, gram: Gram, variables: Variables, survey: Survey, tol: float, again: bool
+        self, gram: Gram, variables: Variables, survey: DualSurvey, tol: float, again: bool
     ) -> bool:
         """Work on the rows near the margin alone, if they are few, and say whether that moved any.
 

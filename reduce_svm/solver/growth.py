@@ -65,7 +65,7 @@ def rounds(
     count: int,
     steps: int,
     layout: loops.Layout,
-    points: loops.Rows,
+    points: loops.RowArrays,
     workspace: loops.Workspace,
     own_rows: float,
     tol: float,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from reduce_svm.arrays import Array
-from reduce_svm.solver.steps import Steps, Survey, Variables
+from reduce_svm.solver.steps import DualSurvey, Steps, Variables
 
 
 def margin_excess(steps: Steps, variables: Variables) -> float:
@@ -39,7 +39,7 @@ class NuSteps:
         shifts = np.where(variables.upper > 0, excess, -excess)
         return variables._replace(residual=variables.residual + shifts)
 
-    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> DualSurvey:
         return self._steps.survey(self._levelled(variables), previous, size)
 
     def extremes(self, variables: Variables) -> tuple[float, float]:

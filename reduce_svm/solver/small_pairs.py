@@ -63,7 +63,7 @@ def solve_small_pairs(
 def _solve(
     layout: loops.Layout,
     X: Array,
-    points: loops.Rows,
+    points: loops.RowArrays,
     edges: Array,
     bounds: Array,
     classes: Array,
@@ -92,7 +92,7 @@ def _solve(
 
         empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded), X.dtype))
         state = (*empty, np.empty((0, 0), X.dtype), np.int64(0), np.int64(0), np.int64(0))
-        values = loops.Rows(own.reshape(-1), points.columns, points.starts, norms)
+        values = loops.RowArrays(own.reshape(-1), points.columns, points.starts, norms)
         kernel = (layout, values, loops.Workspace(panels, slots, scratch), np.inf)
         limits = (_AIM * tol, 0.0, np.int64(_MOST_STEPS))
         steps = growth.rounds(*(coef, residual, lower, upper, *state, *kernel, *limits))[3]

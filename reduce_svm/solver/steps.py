@@ -23,7 +23,7 @@ class Variables(NamedTuple):
         return np.flatnonzero((self.lower < self.coef) & (self.coef < self.upper))
 
 
-class Survey(NamedTuple):
+class DualSurvey(NamedTuple):
     """`smo.extremes`, then `smo.free_summary`, then the next working set."""
 
     top: float
@@ -66,7 +66,7 @@ class Steps(Protocol):
     largest_set: int
     shrink_period: int
 
-    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> DualSurvey:
         """Chooses a set of at most `size` rows to follow `previous`, unless `size` is 0."""
 
     def extremes(self, variables: Variables) -> tuple[float, float]: ...
@@ -90,13 +90,13 @@ class HostSteps:
     def __init__(self, step: str = "smo") -> None:
         self.step, self.grows_sets = step, step == "smo"
 
-    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> DualSurvey:
         if size:
             working, top, bottom = smo.choose_working_set(*variables, previous, size)
         else:
             working, (top, bottom) = None, smo.extremes(*variables)
         centre, norm, n_free = smo.free_summary(*variables)
-        return Survey(top, bottom, centre, norm, n_free, working)
+        return DualSurvey(top, bottom, centre, norm, n_free, working)
 
     def extremes(self, variables: Variables) -> tuple[float, float]:
         return smo.extremes(*variables)

@@ -5,7 +5,7 @@ import numpy as np
 from reduce_svm.arrays import Array
 from reduce_svm.solver import strategies
 from reduce_svm.solver.gram import Gram
-from reduce_svm.solver.steps import Steps, Survey, Variables
+from reduce_svm.solver.steps import DualSurvey, Steps, Variables
 from reduce_svm.solver.strategies import SMALLEST_SET
 
 FEWEST_SCATTERED = 64  # violators from anywhere, through which places trade their sums
@@ -24,12 +24,12 @@ class WorkingSets:
         self._scattered = 0  # how many rows come from anywhere, if the others are neighbours
         self.size = SMALLEST_SET if self._expensive else steps.largest_set
 
-    def survey(self, variables: Variables) -> Survey:
+    def survey(self, variables: Variables) -> DualSurvey:
         if self._scattered:
             return self._steps.survey(variables, self._last[:0], self._scattered)
         return self._steps.survey(variables, self._last, self.size)
 
-    def choose(self, variables: Variables, survey: Survey) -> tuple[Array, float]:
+    def choose(self, variables: Variables, survey: DualSurvey) -> tuple[Array, float]:
         """The set that follows this survey, and the share of its gap that the round may leave."""
         crowded = strategies.neighbour_sets(self._gram, survey.n_free, self.size)
         if crowded and self._scattered:
@@ -50,7 +50,7 @@ class WorkingSets:
 
 
 def with_neighbours(
-    gram: Gram, steps: Steps, variables: Variables, survey: Survey, size: int
+    gram: Gram, steps: Steps, variables: Variables, survey: DualSurvey, size: int
 ) -> tuple[Array, int]:
     """The survey's violators and the contenders nearest the worst; and the next set's violators.
 

@@ -18,7 +18,7 @@ import pytest
 import scipy.sparse as sp
 
 import reduce_svm as rs
-from reduce_svm.events import Stage, StageStarted, listening
+from reduce_svm.events import StageFinished, StageStarted, listening
 from reduce_svm.execution.engine import temporary_root
 from tests import oracles
 from tests.samples import blobs, checkerboard, sparse_rows
@@ -77,7 +77,7 @@ def test_a_cluster_is_left_without_files_or_tasks(csv, client):
     (data, outcome), seen = csv, set()
 
     def look(event):
-        if isinstance(event, Stage):
+        if isinstance(event, StageFinished):
             seen.update(*client.run(copies).values())
 
     with outcome, listening(look):

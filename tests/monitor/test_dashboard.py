@@ -21,7 +21,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
 import reduce_svm as rs
-from reduce_svm.events import Delay, SearchProgress, Stage, StageStarted, listening
+from reduce_svm.events import Delay, SearchProgress, StageFinished, StageStarted, listening
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.monitor import dashboard
 from tests.browser import CHROMIUM, browser_page
@@ -202,7 +202,10 @@ def test_a_search_has_one_card_that_counts_its_fits(client, memory_limit):
     progress = [event for event in events if isinstance(event, SearchProgress)]
     assert [(p.done, p.total) for p in progress[:9]] == [(n, 8) for n in range(9)]
     assert progress[8] == SearchProgress(8, 8, "C=10, gamma=4", search.best_score_, 2)
-    assert [event.name for event in events if isinstance(event, Stage)] == ["folds", "search"]
+    assert [event.name for event in events if isinstance(event, StageFinished)] == [
+        "folds",
+        "search",
+    ]
     own, earlier = cards(client)[:2]
     assert f"8 of 8 fits; best: C=10, gamma=4, scoring {search.best_score_:.4g}" in own
     assert "C=123" in earlier

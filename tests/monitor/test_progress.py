@@ -16,7 +16,7 @@ from reduce_svm.events import (
     PassProgress,
     Planned,
     SolveProgress,
-    Stage,
+    StageFinished,
     StageStarted,
     listening,
 )
@@ -69,7 +69,7 @@ def test_time_left_follows_the_pace_or_is_not_given():
 
 def test_a_card_shows_the_running_stage():
     card = Card(MARKUP, MARKUP)
-    card.update(Stage("stage 1", 4_000, None, 321, 0.5))
+    card.update(StageFinished("stage 1", 4_000, None, 321, 0.5))
     card.update(StageStarted(MARKUP, 9_000_000))
     card.update(PassProgress(1, 4, 7_200))
     html = card.html()
@@ -87,10 +87,10 @@ def test_a_card_shows_the_stages_done_running_and_to_come():
         for name in names:
             card.update(StageStarted(name))
             if name != names[-1]:
-                card.update(Stage(name, 1, None, None, 0))
+                card.update(StageFinished(name, 1, None, None, 0))
         steps = re.findall(r'<li class="(.*?)">(.*?)</li>', card.html())
         marks = {"done": "+", "current": ">", "to-come": "?"}
-        card.update(Stage(names[-1], 1, None, None, 0))
+        card.update(StageFinished(names[-1], 1, None, None, 0))
         return ", ".join(marks[kind] + name for kind, name in steps)
 
     card.update(Planned(("survey", "select", "stage 1", "budget fit")))
@@ -137,7 +137,9 @@ def test_a_report_is_a_table_in_which_text_stays_text():
     html = report._repr_html_()
     assert html.count("<tr") == 1 + len(report.stages)
     assert ">1,200</td>" in html and report.verdict in html
-    odd = replace(report, exact=False, note=MARKUP, stages=(Stage(MARKUP, 0, None, None, 0),))
+    odd = replace(
+        report, exact=False, note=MARKUP, stages=(StageFinished(MARKUP, 0, None, None, 0),)
+    )
     assert MARKUP not in odd._repr_html_() and odd._repr_html_().count(escape(MARKUP)) == 2
 
 

@@ -10,7 +10,7 @@ from reduce_svm.events import (
     PassProgress,
     Planned,
     SolveProgress,
-    Stage,
+    StageFinished,
     StageStarted,
     emit,
 )
@@ -37,9 +37,9 @@ def test_without_a_terminal_each_stage_is_a_plain_line(capsys, monkeypatch):
     with show_progress():
         emit(StageStarted("recover"))
         emit(PassProgress(1, 2))
-        emit(Stage("recover", 50_000, 1_200, None, 1.5))
-        emit(Stage(NAME, 1_200, None, 300, 0.25))
-    emit(Stage("later", 1, None, None, 0))
+        emit(StageFinished("recover", 50_000, 1_200, None, 1.5))
+        emit(StageFinished(NAME, 1_200, None, 300, 0.25))
+    emit(StageFinished("later", 1, None, None, 0))
     assert capsys.readouterr() == (
         "",
         "recover         1.50 s  50,000 rows -> 1,200\n"
@@ -53,7 +53,7 @@ def test_a_terminal_shows_the_running_stage_and_gets_its_cursor_back(monkeypatch
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
     with pytest.raises(KeyboardInterrupt), show_progress(keep):
-        emit(Stage("survey", 50_000, 1_200, None, 1.5))
+        emit(StageFinished("survey", 50_000, 1_200, None, 1.5))
         emit(StageStarted(NAME))
         emit(PassProgress(1, 2))
         wait_for(terminal, SHOWN)

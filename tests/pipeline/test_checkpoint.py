@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import reduce_svm as rs
 from reduce_svm.archive import write_archive
 from reduce_svm.estimators import parameters
-from reduce_svm.events import Stage, listening
+from reduce_svm.events import StageFinished, listening
 from reduce_svm.pipeline.settings import Settings
 from tests import oracles
 from tests.pipeline.test_budget import assert_optimal, objectives
@@ -37,7 +37,7 @@ def resumed(model):
 
 def interrupt(model, after):
     def press(event):
-        if isinstance(event, Stage) and event.name == after:
+        if isinstance(event, StageFinished) and event.name == after:
             raise KeyboardInterrupt
 
     with suppress(KeyboardInterrupt), listening(press):

@@ -21,7 +21,7 @@ from sklearn.pipeline import make_pipeline
 import reduce_svm as rs
 from benchmarks.memory import added_memory
 from reduce_svm.dataset.inputs import as_dataset
-from reduce_svm.events import Stage, listening
+from reduce_svm.events import StageFinished, listening
 from reduce_svm.execution.engine import Engine
 from reduce_svm.pipeline.memory import MemoryPlan
 from reduce_svm.sampling.survey import SamplePlan, survey
@@ -115,14 +115,14 @@ def test_a_fresh_process_stays_under_the_limit(case, tmp_path):
     [
         (3000, {"memory_limit": "1MB"}, "Reading on 1 threads"),
         (3000, {"finish": "budget", "max_support": 1000}, "1,000 centres.*lower max_support"),
-        (80_000, {"selector": rs.RandomSelection(80_000)}, "Stage 1 on 80,000 rows"),
+        (80_000, {"selector": rs.RandomSelection(80_000)}, "StageFinished 1 on 80,000 rows"),
     ],
 )
 def test_a_refusal_is_early_and_its_figure_works(n_rows, parameters, cause):
     X, y = blobs(n_rows, spread=0.2)
     model, stages = rs.TwoStageSVC(**{"memory_limit": "175MB", "n_jobs": 1, **parameters}), []
     with (
-        listening(lambda event: isinstance(event, Stage) and stages.append(event.name)),
+        listening(lambda event: isinstance(event, StageFinished) and stages.append(event.name)),
         pytest.raises(rs.MemoryLimitError, match=cause) as refusal,
     ):
         model.fit(X, y)

@@ -8,7 +8,7 @@ import numpy as np
 
 from reduce_svm.runtime.gpu import WARP, c_type, cupy, launch
 from reduce_svm.solver.isda import OFFSET
-from reduce_svm.solver.steps import Survey, Variables
+from reduce_svm.solver.steps import DualSurvey, Variables
 
 _WORKING_SET, _SMO, _ISDA = map(Path(__file__).with_name, ("working_set.cu", "smo.cu", "isda.cu"))
 _OWN = 4  # variables of a thread, as in set.cu
@@ -30,7 +30,7 @@ class GpuSteps:
         self.taken, self.stuck, self.step = 0, False, step
         self._report = cupy().zeros(_REPORTED, np.float64)
 
-    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> Survey:
+    def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> DualSurvey:
         cp, n, (coef, _, lower, upper) = cupy(), len(variables.coef), variables
         n_kept = min(len(previous), size // 2) if size else 0
         stripes = (size - n_kept) // 2 if size else _STRIPES
@@ -54,7 +54,7 @@ class GpuSteps:
         top, bottom, total, squares, n_free, n_chosen, taken, stuck = self._report.get().tolist()
         self.taken, self.stuck = int(taken), bool(stuck)
         centre = total / n_free if n_free else math.nan
-        return Survey(top, bottom, centre, math.sqrt(squares), n_free, chosen[: int(n_chosen)])
+        return DualSurvey(top, bottom, centre, math.sqrt(squares), n_free, chosen[: int(n_chosen)])
 
     def extremes(self, variables: Variables) -> tuple[float, float]:
         return self.survey(variables)[:2]
