@@ -32,10 +32,10 @@ class Photographed(Exception):
     """Ends a fit that has served its purpose."""
 
 
-def save(name: str, png: bytes) -> None:
+def save(name: str, png: bytes, method: Image.Quantize = Image.Quantize.MAXCOVERAGE) -> None:
     """With a palette, which makes the file a third of the size."""
     image = Image.open(io.BytesIO(png)).convert("RGB")
-    image.quantize(128, Image.Quantize.MAXCOVERAGE).save(IMAGES / f"{name}.png", optimize=True)
+    image.quantize(128, method).save(IMAGES / f"{name}.png", optimize=True)
 
 
 def save_figure(name: str, figure: Any) -> None:
@@ -74,7 +74,7 @@ def draw_method() -> None:
 def draw_dashboard() -> None:
     """The page in the middle of stage 2, after a fit that was refused and a search."""
     cluster = Client(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0")
-    with cluster as client, browser_page(viewport={"width": 1100, "height": 760}) as page:
+    with cluster as client, browser_page(viewport={"width": 1100, "height": 780}) as page:
         events: list[Event] = []
 
         def photograph(event: Event) -> None:
@@ -85,7 +85,7 @@ def draw_dashboard() -> None:
             if solving and len(events) > 10 and event.gap < 0.1:
                 page.goto(urljoin(client.dashboard_link, "fits"))
                 page.wait_for_selector("svg")
-                save("dashboard", page.screenshot())
+                save("dashboard", page.screenshot(), Image.Quantize.FASTOCTREE)
                 raise Photographed
 
         data = rs.synthetic.overlap(200_000)

@@ -169,11 +169,9 @@ def _figures(state: FitState) -> str:
                 folds = "1 fold" if n_folds == 1 else f"{n_folds} folds"
                 figures |= {"best so far": best, f"its score, over {folds}": f"{score:.4g}"}
             figures["left"] = time_left
-    if state.n_support is not None:
-        figures = {"support vectors": f"{state.n_support:,}", **figures}
-    for name, score in state.held_out.items():
-        if name != "rows":
-            figures[f"held out: {name}"] = f"{score:.2%}"
+    scores = {f"held out: {k}": f"{v:.2%}" for k, v in state.held_out.items() if k != "rows"}
+    support = {} if state.n_support is None else {"support vectors": f"{state.n_support:,}"}
+    figures = support | scores | figures  # so that the chart stands beside its figure
     tiles = (f"<div><b>{escape(v)}</b><small>{escape(k)}</small></div>" for k, v in figures.items())
     return f'<div class="figures">{"".join(tiles)}{chart}</div>'
 

@@ -74,6 +74,7 @@ def test_a_browser_follows_two_fits_at_once(client, long_solve):
             expect(long.locator(".status")).to_have_text(re.compile("Running|Compiling"))
             expect(long.locator(".stages .done")).to_have_text(["survey", "select"])
             expect(long.locator(".stages .current")).to_have_text("stage 1")
+            expect(long.locator(".stages .to-come").last).to_have_text("check")
             expect(long.locator(".data")).to_have_text(
                 "synthetic.overlap (150,000 rows, 18 features)"
             )

@@ -117,6 +117,23 @@ def test_a_budget_fit_shows_its_passes_and_not_the_share_of_one():
     }
 
 
+def test_a_real_budget_fits_card_follows_its_passes():
+    card, drawn = Card("", ""), []
+
+    def draw(event):
+        card.update(event)
+        if isinstance(event, BudgetProgress):
+            drawn.append(card.html())
+
+    model = rs.TwoStageSVC(gamma=0.115, finish="budget", max_support=50)
+    with listening(draw):
+        model.fit(rs.synthetic.overlap(30_000))
+    assert "<b>1</b><small>pass<" in drawn[0] and "<b>2</b><small>pass<" in drawn[1]
+    score = model.report_.held_out["stage 1"]
+    assert f"<b>{score:.2%}</b><small>held out: stage 1<" in drawn[-1]
+    assert not any("of this pass" in html for html in drawn)
+
+
 def test_compiling_is_named_during_a_watched_fit_only():
     inner = numba.njit(lambda: 7)
     with listening((events := []).append):
