@@ -62,27 +62,27 @@ def check_class_weight(value: Any) -> Any:
     return check_choice("class_weight", value, ("balanced",))
 
 
-def kernel_of(estimator: Any, given: bool = False) -> KernelChoice:
-    """A `given` kernel is checked with its data."""
+def kernel_of(estimator: Any, user: bool = False) -> KernelChoice:
+    """A `user` kernel is checked with its data."""
     return KernelChoice(
-        "given" if given else check_choice("kernel", estimator.kernel, KERNEL_NAMES),
+        "user" if user else check_choice("kernel", estimator.kernel, KERNEL_NAMES),
         check_gamma(estimator.gamma),
         check_whole("degree", estimator.degree, 0),
         check_real("coef0", estimator.coef0, "a finite number", above=-math.inf),
     )
 
 
-def settings_of(estimator: Any, task: Task, given: bool = False) -> Settings:
-    """With `given`, the kernel is the user's function or matrix."""
+def settings_of(estimator: Any, task: Task, user: bool = False) -> Settings:
+    """With `user`, the kernel is the user's function or matrix."""
     e = estimator
     check_choice("warm_start", e.warm_start, (False, True))
-    by_class = task.has_classes and not given
+    by_class = task.has_classes and not user
     selector = selector_of(e.selector, by_class)
     random_state = selector.random_state if e.random_state is None else e.random_state
     names_stages = not (is_auto(e.selector) and is_auto(e.recovery) and e.max_time is None)
     return Settings(
         C=check_real("C", e.C, "a positive, finite number"),
-        **kernel_of(e, given)._asdict(),
+        **kernel_of(e, user)._asdict(),
         tol=check_real("tol", e.tol),
         class_weight=check_class_weight(e.class_weight),
         selector=selector,

@@ -66,8 +66,8 @@ class UserKernelRows:
         function = (
             partial(_at, self.function, self.X) if self.function else partial(look_up, self.X)
         )
-        given = UserKernel.probed(function, self.positions)
-        return replace(settings, kernel=given, gamma=0.0, device="cpu")
+        kernel = UserKernel.probed(function, self.positions)
+        return replace(settings, kernel=kernel, gamma=0.0, device="cpu")
 
     def published(self, model: PairwiseModel) -> PairwiseModel:
         """The model of positions as one of new rows."""

@@ -9,7 +9,7 @@ from reduce_svm.execution.engine import Engine
 from reduce_svm.execution.graph import StepGraph
 from reduce_svm.execution.steps import Step, after
 from reduce_svm.pipeline.driver import drive
-from reduce_svm.pipeline.results import Rows, Trained
+from reduce_svm.pipeline.results import ChosenRows, Trained
 from reduce_svm.pipeline.run import Run
 from reduce_svm.pipeline.state import ReadingStage, StageFinished, State
 
@@ -20,8 +20,8 @@ def with_stage(graph: StepGraph, stage: StageFinished, token: str) -> StepGraph:
     return graph.then(type(stage).__name__.lower(), token, partial(_whole, stage))
 
 
-def rows(_: Engine, state: State) -> Rows:
-    return Rows.of(state)
+def rows(_: Engine, state: State) -> ChosenRows:
+    return ChosenRows.of(state)
 
 
 def trained(engine: Engine, state: State) -> Trained:

@@ -24,7 +24,7 @@ from reduce_svm.pipeline.driver import Choice, drive
 from reduce_svm.pipeline.prove import Prove
 from reduce_svm.pipeline.recover import Gather, Recover
 from reduce_svm.pipeline.report import Report
-from reduce_svm.pipeline.results import Rows, Trained
+from reduce_svm.pipeline.results import ChosenRows, Trained
 from reduce_svm.pipeline.route.stages import stages_of_fit
 from reduce_svm.pipeline.run import Run
 from reduce_svm.pipeline.select import Select
@@ -140,7 +140,7 @@ class Plan:
         return plan._solved("budget")._with(Budget(centres or self._start.settings.max_support))
 
     def compute(self) -> Any:
-        """`Rows` if the plan ends by choosing rows, and else a new, fitted estimator.
+        """`ChosenRows` if the plan ends by choosing rows, and else a new, fitted estimator.
 
         It runs on the active Dask client, if there is one, and keeps each stage's result.
         """
@@ -233,7 +233,7 @@ class Plan:
 
 
 def compute(estimator: Planner, state: State, stages: Sequence[Stage], rows: bool = False) -> Any:
-    """Run the stages, in view of the displays. Gives `Rows` if `rows`, and else `Trained`."""
+    """Run the stages, in view of the displays. Gives `ChosenRows` if `rows`, and else `Trained`."""
     settings = state.settings
     with (
         estimator._watched(state.data) as conclude,
@@ -244,17 +244,17 @@ def compute(estimator: Planner, state: State, stages: Sequence[Stage], rows: boo
         run.max_time = None if rows else settings.max_time
         state = drive(run, state, stages)
         if rows:
-            return Rows.of(state)
+            return ChosenRows.of(state)
         trained = Trained.of(run, state)
         conclude(trained.report)
         return trained
 
 
-def _published(estimator: Any, result: Rows | Trained) -> Any:
-    return result if isinstance(result, Rows) else clone(estimator)._keep(result)
+def _published(estimator: Any, result: ChosenRows | Trained) -> Any:
+    return result if isinstance(result, ChosenRows) else clone(estimator)._keep(result)
 
 
-def _first_published(estimator: Any, results: Sequence[Rows | Trained]) -> Any:
+def _first_published(estimator: Any, results: Sequence[ChosenRows | Trained]) -> Any:
     return _published(estimator, results[0])
 
 

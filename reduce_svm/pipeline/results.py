@@ -16,7 +16,7 @@ from reduce_svm.solver.model import PairwiseModel
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Rows:
+class ChosenRows:
     """The rows that a plan selected or recovered, in the order of the source.
 
     Attributes
@@ -38,7 +38,7 @@ class Rows:
     feature_names: tuple[str, ...] | None
 
     @classmethod
-    def of(cls, state: State) -> "Rows":
+    def of(cls, state: State) -> "ChosenRows":
         block = state.statement.source_rows(state.kept).in_source_order()
         X = take_rows(state.user_rows.X, block.rows) if state.user_rows else block.X
         y = block.y if len(block.y) else None

@@ -8,7 +8,7 @@ from reduce_svm.runtime.devices import FIT_WORTH_A_GPU
 
 
 def require_device(engine: Engine, wanted: str) -> None:
-    """Before any data is read, so that a missing card costs no waiting."""
+    """Before any data is read, so that a missing GPU costs no waiting."""
     if wanted != "cuda":
         return
     if missing := engine.missing_gpu():
@@ -17,7 +17,7 @@ def require_device(engine: Engine, wanted: str) -> None:
 
 
 def choose_device(engine: Engine, wanted: str, n_rows: int, sample: Matrix) -> None:
-    """By counts alone. A small job never looks for a card, and so never imports CuPy."""
+    """By counts alone. A small job never looks for a GPU, and so never imports CuPy."""
     if wanted != "auto" or n_rows**2 * value_cost(sample) < FIT_WORTH_A_GPU:
         return
     if missing := engine.missing_gpu():
