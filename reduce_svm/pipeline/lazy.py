@@ -4,17 +4,17 @@ import time
 from functools import partial
 from typing import Any
 
-from reduce_svm.events import StageFinished as StageRecord
+from reduce_svm.events import StageFinished
 from reduce_svm.execution.engine import Engine
 from reduce_svm.execution.graph import StepGraph
 from reduce_svm.execution.steps import Step, after
 from reduce_svm.pipeline.driver import drive
 from reduce_svm.pipeline.results import ChosenRows, Trained
 from reduce_svm.pipeline.run import Run
-from reduce_svm.pipeline.state import ReadingStage, StageFinished, State
+from reduce_svm.pipeline.state import ReadingStage, Stage, State
 
 
-def with_stage(graph: StepGraph, stage: StageFinished, token: str) -> StepGraph:
+def with_stage(graph: StepGraph, stage: Stage, token: str) -> StepGraph:
     if isinstance(stage, ReadingStage):
         return graph.then(stage.name, token, partial(_start, stage), stage.count_passes())
     return graph.then(type(stage).__name__.lower(), token, partial(_whole, stage))
@@ -35,7 +35,7 @@ def _resumed(engine: Engine, state: State) -> Run:
     return run
 
 
-def _whole(stage: StageFinished, engine: Engine, state: State) -> State:
+def _whole(stage: Stage, engine: Engine, state: State) -> State:
     run = _resumed(engine, state)
     run.max_time = state.settings.max_time
     return drive(run, state, [stage])
@@ -50,7 +50,7 @@ def _finish(stage: ReadingStage, state: State, started: float, engine: Engine, v
     run = _resumed(engine, state)
     result = stage.finish(run, state, value)
     run.stages.append(
-        StageRecord(stage.name, *stage.counts(state, result), None, time.time() - started)
+        StageFinished(stage.name, *stage.counts(state, result), None, time.time() - started)
     )
     run.n_passes += stage.count_passes()
     return result.recorded(run)

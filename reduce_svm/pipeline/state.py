@@ -8,7 +8,7 @@ import numpy as np
 from reduce_svm.arrays import Array, Matrix
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
-from reduce_svm.events import StageFinished as StageRecord
+from reduce_svm.events import StageFinished
 from reduce_svm.execution.steps import Step, complete
 from reduce_svm.pipeline.checkpoint import Checkpoint
 from reduce_svm.pipeline.run import Outcome, Run
@@ -68,7 +68,7 @@ class State:
     pool: Pool | None = None
     n_solves: int = 0
     outcome: Outcome | None = None
-    records: tuple[StageRecord, ...] = ()
+    records: tuple[StageFinished, ...] = ()
     n_passes: int = 0
     device: str = "cpu"
 
@@ -96,7 +96,7 @@ class State:
         )
 
 
-class StageFinished:
+class Stage:
     """One link of a plan. `shown` lists the names under which the report will record it."""
 
     shown: tuple[str, ...] = ()
@@ -105,7 +105,7 @@ class StageFinished:
         raise NotImplementedError
 
 
-class ReadingStage(StageFinished):
+class ReadingStage(Stage):
     """A stage of `count_passes` passes or fewer, which a Dask graph can show piece by piece."""
 
     name: ClassVar[str]

@@ -115,7 +115,7 @@ def test_a_fresh_process_stays_under_the_limit(case, tmp_path):
     [
         (3000, {"memory_limit": "1MB"}, "Reading on 1 threads"),
         (3000, {"finish": "budget", "max_support": 1000}, "1,000 centres.*lower max_support"),
-        (80_000, {"selector": rs.RandomSelection(80_000)}, "StageFinished 1 on 80,000 rows"),
+        (80_000, {"selector": rs.RandomSelection(80_000)}, "Stage 1 on 80,000 rows"),
     ],
 )
 def test_a_refusal_is_early_and_its_figure_works(n_rows, parameters, cause):
