@@ -32,7 +32,11 @@ class _Cache(FunctionCache):
     def load_overload(self, *arguments: Any) -> Any:
         """Numba looks here before it compiles and saves."""
         self._cache_file._source_stamp = self._stamp
-        return super().load_overload(*arguments)
+        try:
+            return super().load_overload(*arguments)
+        except (AttributeError, ImportError):  # the index names an argument's class that has gone
+            self.flush()
+            return None
 
     @cached_property
     def _stamp(self) -> Any:
