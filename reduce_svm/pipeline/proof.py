@@ -22,7 +22,7 @@ from reduce_svm.solver.model import PairwiseModel, pair_table
 from reduce_svm.solver.pool import Problem
 
 BALANCE = 1e-10  # the equality constraints must hold to this share of the multipliers' sum
-_CHUNK_VALUES, _CHUNK_FEATURES = 1 << 19, 1 << 23  # decision values and feature values at a time
+_CHUNK_VALUES, _CHUNK_FEATURES = 1 << 19, 1 << 25  # decision values and feature values at a time
 _MOST_WIDE_CHUNKS = 5  # since each may have to embed all support vectors again
 
 

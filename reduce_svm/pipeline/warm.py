@@ -17,7 +17,7 @@ from reduce_svm.selection.source import Source
 from reduce_svm.solver.model import PairwiseModel, pair_table
 from reduce_svm.solver.pool import Pool
 
-_BAND = 1.5  # the y f(x) under the last model, up to which a row may become a support vector
+_BAND = 2.0  # the y f(x) under the last model, up to which a row may become a support vector
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,23 @@ class Resume(Stage):
 
 
 class Match(ReadingStage):
-    """Finds the last model's support vectors by their values, and the rows near its margin."""
+    """Finds the last model's support vectors by their values: among the rows that were gathered, or
+    in a pass that also brings the rows near its margin.
+    """
 
     name = "match"
 
     def start(self, run: Run, state: State) -> Step[Found]:
+        if state.found:
+            return state.found
         source, model = state.rows(run), _restated(state)
         hashes = np.unique(row_hashes(model.support.X, model.support.y))
         return search(source, "match", partial(_find, model, hashes), run.pool_capacity(source))
 
     def finish(self, run: Run, state: State, value: Found) -> State:
         model, k = _restated(state), state.source.problem.n_classes
-        pool = Pool.of(value.block, k, value.member)
+        known = _among(np.unique(row_hashes(model.support.X, model.support.y)), value.block)
+        pool = Pool.of(value.block.take(np.flatnonzero(known)), k)
         # Copies of a row share the multipliers of all its old copies.
         hashes = (row_hashes(block.X, block.y) for block in (model.support, pool.block))
         old, new = np.split(
@@ -65,7 +70,7 @@ class Match(ReadingStage):
         totals = np.zeros((len(old) + len(new), k - 1))
         np.add.at(totals, old, model.coef * pair_table(k)[1][model.support.y])
         alpha = np.maximum(totals[new], 0) / np.bincount(new)[new, None]
-        pool = replace(pool, alpha=alpha, member=pool.member | (alpha > 0))
+        pool = replace(pool, alpha=alpha)
         pool.pairs["bias"] = model.bias
         return replace(state, pool=pool, found=value, warm=None)
 
@@ -75,9 +80,14 @@ def _restated(state: State) -> PairwiseModel:
     return replace(state.statement.restated(state.warm.model), kernel=state.source.problem.kernel)
 
 
+def _among(hashes: Array, block: Block) -> Array:
+    """A mask of the rows whose values and class have one of these sorted hashes."""
+    own = row_hashes(block.X, block.y)
+    return hashes.take(np.searchsorted(hashes, own), mode="clip") == own
+
+
 def _find(model: PairwiseModel, hashes: Array, block: Block) -> Found:
-    own, margins = row_hashes(block.X, block.y), model.margins(block)
-    supported = hashes.take(np.searchsorted(hashes, own), mode="clip") == own
+    supported, margins = _among(hashes, block), model.margins(block)
     member = margins <= _BAND
     member[supported & ~member.any(axis=1)] = True
     return Found.among(block, member, np.where(supported, -np.inf, margins.min(axis=1)))

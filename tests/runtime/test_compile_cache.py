@@ -122,3 +122,16 @@ def test_every_process_agrees_on_the_packages_fingerprints():
         for seed in "12"
     )
     assert len(first) > 50 and first == second
+
+
+def test_an_argument_s_class_may_be_renamed(folder):
+    text = (
+        "from typing import NamedTuple\nfrom reduce_svm.runtime.jit import jit\n"
+        "class {0}(NamedTuple):\n    x: int\n"
+        "@jit\ndef first(pair):\n    return pair.x\n"
+        "VALUE = first({0}(7))"
+    )
+    for name in ("Old", "New"):
+        (folder / "named.py").write_text(text.format(name))
+        forget(), invalidate_caches()
+        assert import_module("sample.named").VALUE == 7

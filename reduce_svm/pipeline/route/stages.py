@@ -17,10 +17,12 @@ from reduce_svm.pipeline.solve import Solve
 from reduce_svm.pipeline.state import Stage, State
 from reduce_svm.pipeline.survey import Fingerprint, Look, Sample
 from reduce_svm.pipeline.warm import Match, Resume, WarmModel, holds_rows_of
+from reduce_svm.solver.pool import Pool
 
 # Rows in a pair up to which selecting only costs time, by `benchmarks.compare`; half as many on
 # the few features where a grid makes checks cheap.
 _SMALL_PAIR = 90_000
+_MANY_SUPPORT_VECTORS = 0.05  # of the rows, from which a warm start gathers all: covtype
 
 
 @dataclass(frozen=True)
@@ -58,17 +60,22 @@ def _usual_finish(settings: Settings) -> tuple[str, ...]:
 def _start(run: Run, state: State) -> Sequence[Stage]:
     """From an earlier solution, if there is one that suits."""
     settings, source, warm = state.settings, state.rows(run), state.warm
-    first: Stage | None = None
-    if isinstance(warm, WarmModel):
-        first = Match() if warm.suits(state) and _stays_exact(run, state, warm) else None
-    elif warm and holds_rows_of(source, warm):
-        first = Resume(warm)
+    first: list[Stage] = []
     if pool := state.checkpoint.pool():
-        first = Resume(pool)
-    if first is None:
+        first = [Resume(pool)]
+    elif isinstance(warm, WarmModel) and warm.suits(state) and _stays_exact(run, state, warm):
+        crowded = len(warm.model.support) > _MANY_SUPPORT_VECTORS * source.n_source_rows
+        first = [Gather(), Match()] if crowded and _may_gather(run, state) else [Match()]
+    elif isinstance(warm, Pool) and holds_rows_of(source, warm):
+        first = [Resume(warm)]
+    if not first:
         return _cold_start(run, state)
-    stages = [first, *_last_solve(settings)]
+    stages = [*first, *_last_solve(settings)]
     return [IfItFits(stages, [Choice(_cold_start)])] if settings.finish == "auto" else stages
+
+
+def _may_gather(run: Run, state: State) -> bool:
+    return not state.settings.staged and state.source.n_rows <= run.pool_capacity(state.source)
 
 
 def _stays_exact(run: Run, state: State, warm: WarmModel) -> bool:
@@ -85,8 +92,8 @@ def _cold_start(run: Run, state: State) -> Sequence[Stage]:
     if settings.finish == "budget":
         centre_count(run, source, settings.max_support)  # refuses before any work is done
     pair = _SMALL_PAIR / (2 if source.sample.X.shape[1] <= GRID_FEATURES else 1)
-    small = source.n_rows <= min(pair * source.problem.n_classes / 2, run.pool_capacity(source))
-    if small and not settings.staged and state.sizes.cost is None:
+    small = source.n_rows <= pair * source.problem.n_classes / 2
+    if small and _may_gather(run, state) and state.sizes.cost is None:
         return [Gather(), Solve(1, checked=True), Prove()]
     return [
         Select(settings.selector),
@@ -124,8 +131,7 @@ def _second_stage(run: Run, state: State) -> Sequence[Stage]:
     assert state.found is not None
     member, n_rows = state.found.member, state.source.n_rows
     most = len(member) < n_rows < 2 * member.sum() / member.shape[1]
-    gathers = most and n_rows <= run.pool_capacity(state.source) and not state.settings.staged
-    return [*[Gather()] * bool(gathers), *_last_solve(state.settings)]
+    return [*[Gather()] * bool(most and _may_gather(run, state)), *_last_solve(state.settings)]
 
 
 def _last_solve(settings: Settings) -> list[Stage]:
