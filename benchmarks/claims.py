@@ -16,7 +16,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--fits", type=int, default=5000)
-    parser.add_argument("--rows", type=int, default=800, help="the most in a problem")
+    parser.add_argument("--rows", type=int, default=500, help="the most in a problem")
     options = parser.parse_args()
     counts: Counter[tuple[str, bool, str]] = Counter()
     for seed in range(options.first, options.first + options.fits):

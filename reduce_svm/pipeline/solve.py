@@ -54,10 +54,9 @@ def _refilled(run: Run, state: State, source: Source) -> Pool:
     problem, seeds = source.problem, source.draw(0)  # so that no pair lacks a class
     pool = state.pool.support_only()
     pool = pool.with_rows(seeds, np.ones((len(seeds), problem.n_classes - 1), bool))
-    if run.max_time and not problem.total:
+    if run.max_time and problem.has_room_in(pool.block):
         pool = _grown(run, source, pool, found)
-    pool = pool.with_rows(found.block, found.member)
-    return _widened(run, state, source, pool) if problem.total else pool
+    return _widened(run, state, source, pool.with_rows(found.block, found.member))
 
 
 def _grown(run: Run, source: Source, pool: Pool, found: Found) -> Pool:
@@ -76,7 +75,7 @@ def _grown(run: Run, source: Source, pool: Pool, found: Found) -> Pool:
 def _widened(run: Run, state: State, source: Source, pool: Pool) -> Pool:
     """Add the next rows in line until a one-class SVM's bounds have room for its total."""
     problem, capacity = source.problem, run.pool_capacity(source)
-    while problem.C * pool.block.weight.sum() < min(1.05, (1 + 1 / problem.nu) / 2) * problem.total:
+    while not problem.has_room_in(pool.block):
         what = f"The one-class SVM needs over {len(pool):,} rows in memory, and"
         run.require_pool(source, POOL_ROOM * len(pool) + 1, what, 'use finish="budget"')
         with run.stage("widen", source.n_source_rows) as counts:

@@ -43,6 +43,15 @@ class Problem:
         """By how much a sample's bounds must grow, to have all the rows' room for `total`."""
         return self.total / (self.nu * self.C * sample.weight.sum()) if self.total else 1.0
 
+    def thinning(self, stride: int) -> int:
+        """By how much the weights of every `stride`-th row must grow, for the same reason."""
+        return stride if self.total else 1
+
+    def has_room_in(self, block: Block) -> bool:
+        """Whether these rows' bounds can hold `total`, with some to spare."""
+        spare = min(1.05, (1 + 1 / self.nu) / 2) if self.total else 0
+        return bool(self.C * block.weight.sum() >= spare * self.total)
+
     def on_sample(self, sample: Block) -> Self:
         return replace(self, C=self.C * self.inflation(sample))
 

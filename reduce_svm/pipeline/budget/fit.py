@@ -91,8 +91,8 @@ class BudgetFit:
             stride *= _STRIDE
         for stride in reversed(strides):
             part = source.thinned(stride, self._held_out.drop_unseen)
-            if source.problem.total:
-                part = replace(part, data=part.data.map(partial(_heavier, stride)))
+            heavier = partial(_heavier, source.problem.thinning(stride))
+            part = replace(part, data=part.data.map(heavier))
             with self._run.stage("piece fit", part.n_source_rows), suppress(NoRowsError):
                 self._minimise(partial(self._newton.evaluate, part), _STRIDE_TOL)
 

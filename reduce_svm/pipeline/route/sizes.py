@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import scipy.sparse as sp
 
+from reduce_svm.arrays import value_cost
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.execution.passes import first_block
@@ -26,7 +27,9 @@ _POOL_ROWS_A_SUPPORT_VECTOR = 2
 
 def _measure_rows(block: Block) -> tuple[float, float]:
     stored = block.X.nnz / len(block) if sp.issparse(block.X) else block.X.shape[1]
-    return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + _ROW_BYTES, 8 + stored
+    return block.X.dtype.itemsize * stored * (1 + sp.issparse(block.X)) + _ROW_BYTES, value_cost(
+        block.X
+    )
 
 
 def _require_few_rows(run: Run, settings: Settings, data: Dataset, n: int) -> None:
