@@ -63,8 +63,8 @@ def test_a_browser_follows_two_fits_at_once(client, long_solve):
     with browser_page() as page:
         errors = []
         page.on("pageerror", lambda error: errors.append(error))
-        long = page.locator(".rsvm", has_text="C=30")
-        short = page.locator(".rsvm", has_text="C=7")
+        long = page.locator(".rsvm", has_text="RandomSelection(n_samples=150000)").first
+        short = page.locator(".rsvm", has_text="C=7, class_weight").first
 
         def look(seen):
             page.goto(urljoin(client.dashboard_link, "fits"))
