@@ -68,7 +68,7 @@ def _start(run: Run, state: State) -> Sequence[Stage]:
         first = [Gather(), Match()] if crowded and _may_gather(run, state) else [Match()]
     elif isinstance(warm, Pool) and holds_rows_of(source, warm):
         first = [Resume(warm)]
-    if not first:
+    if not first or settings.finish == "budget":
         return _cold_start(run, state)
     stages = [*first, *_last_solve(settings)]
     return [IfItFits(stages, [Choice(_cold_start)])] if settings.finish == "auto" else stages
@@ -81,7 +81,7 @@ def _may_gather(run: Run, state: State) -> bool:
 def _stays_exact(run: Run, state: State, warm: WarmModel) -> bool:
     """At worst, support vectors grow in proportion to the rows."""
     if state.sizes.cost is None or state.settings.finish != "auto":
-        return state.settings.finish != "budget"
+        return True
     known = (warm.n_rows * state.source.copies, len(warm.model.support), 1.0, state.sizes.cost)
     return Projection(*known, run.pool_capacity(state.source)).affords(state.source.n_rows)
 
