@@ -12,7 +12,10 @@ from benchmarks.harness import print_header, print_row, use_native_blas
 from benchmarks.sets import PROBLEMS, Problem
 from reduce_svm.solver import strategies
 
-SETS = ("ijcnn1", "cod_rna", "line", "checkerboard", "shuttle", "letter", "usps", "reuters", "a9a")
+SETS = [
+    *("letter", "usps", "reuters", "shuttle", "line", "checkerboard", "ijcnn1", "cod_rna", "a9a"),
+    *("ijcnn1-linear", "california", "covtype-30k", "mnist-20k", "cod_rna-tight", "cancer-raw"),
+]
 _ENOUGH_SECONDS = 2  # of one setting, after which it is not repeated
 
 

@@ -88,7 +88,7 @@ class BoundedExpansion:
 
     @property
     def _any_expansion(self) -> Expansion:
-        """They differ only in precision."""
+        """One of the expansions, for what does not depend on precision."""
         return next(iter(self._expansions.values()))
 
     @cached_property

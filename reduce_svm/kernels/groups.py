@@ -26,7 +26,7 @@ class Sources(NamedTuple):
 
 
 def pays_to_group(filled: Array) -> bool:
-    """`filled` is each column's share of nonzeros."""
+    """`filled`, of shape (d,), is each column's share of nonzeros."""
     return bool((1 - (1 - filled) ** GROUP).sum() <= _MOST_GROWTH * filled.sum())
 
 

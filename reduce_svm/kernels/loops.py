@@ -4,7 +4,8 @@ Targets lie in *panels*: one vector of rows, feature by feature. Sources come fr
 are broadcast. `_compare` sets one panel against a batch of sources; the tile and the weighted sum
 differ only in what they do with the result.
 
-Threads draw panel numbers from the counter `tickets[0]`, up to `tickets[1]`.
+Threads draw panel numbers from the counter `tickets[0]`, up to `tickets[1]`. That is a `for` loop,
+since Numba fails to type a draw in the condition of a `while`.
 """
 
 from typing import Any, NamedTuple
@@ -34,7 +35,7 @@ GROUP = 6
 # Sources at a time, whose values stay in the first-level cache. The loops write whole groups, or
 # three sources at once, so it must be a multiple of both.
 BATCH = 48
-_RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
+RUN = 8  # terms added in float32 before the float64 total; more would cost accuracy
 _TWO_LOG2_E = 2 * np.log2(np.e)
 
 
@@ -128,7 +129,7 @@ def _close_panel(targets: RowArrays, workspace: Workspace, first: int, used: int
 def _dense_closeness(
     panels: Array, offset: int, values: Array, picks: Array, d: int, out: Array
 ) -> None:
-    """From direct differences, which do not cancel. A fourth source would spill registers."""
+    """-|x - z|^2 from differences, three sources at a time. A fourth would spill registers."""
     width, last = lanes(out), len(picks) - 1
     for s in range(0, len(picks), 3):
         z0, z1 = item(picks, s) * d, item(picks, min(s + 1, last)) * d
@@ -148,7 +149,7 @@ def _dense_closeness(
 def group_dots(
     workspace: Workspace, offset: int, base: Any, groups: RowArrays, start: int, count: int
 ) -> None:
-    """Six sums of two registers each keep the processor's multipliers full."""
+    """The panel's dot products with `count` sources. Six at a time keep the multipliers full."""
     values, columns, firsts, offsets = groups
     panel, slots, out = workspace
     width = lanes(out)
@@ -174,7 +175,7 @@ def group_dots(
 def _single_dots(
     workspace: Workspace, base: Any, groups: RowArrays, start: int, count: int
 ) -> None:
-    """For rows that share too few columns to be grouped."""
+    """`group_dots` for rows that share too few columns to be grouped."""
     values, columns, firsts, offsets = groups
     panel, slots, out = workspace
     width = lanes(out)
@@ -334,9 +335,9 @@ def sum_loop(
             _compare(layout, targets, workspace, first, sources, start, batch)
             _apply_formula(layout, scratch, len(batch))
             if len(out) == 1:
-                for run in range(0, len(batch), _RUN):
+                for run in range(0, len(batch), RUN):
                     total = filled(scratch, 0)
-                    for s in range(run, min(run + _RUN, len(batch))):
+                    for s in range(run, min(run + RUN, len(batch))):
                         factor = item(factors, item(positions, start + s))
                         total += load(scratch, s * lanes(scratch)) * factor
                     accumulate(out, first, total, 1)

@@ -74,7 +74,7 @@ DEFINITIONS = {"rbf": _gaussian, "poly": _of_dot_product, "sigmoid": _of_dot_pro
 
 
 def _linear_sums(X: Matrix, centres: Matrix, factors: Any, dtype: Any) -> tuple[Array, Array]:
-    """Through the normal vectors. Their terms cancel, so they are added pairwise."""
+    """`plain_sums` by each output's normal vector, whose terms cancel and are added pairwise."""
     sums, errors = np.zeros((2, factors.shape[1], X.shape[0]), dtype)
     X, factors = X.astype(dtype), sp.csc_array(factors)
     longest = np.diff(X.indptr).max() if sp.issparse(X) else X.shape[1]

@@ -86,7 +86,7 @@ def _gaussian_error(space: Space, terms: Terms, rows: Lengths, mass: Array | Non
     u, most = unit_roundoff(space.dtype), rows.nonzeros + terms.longest.nonzeros
 
     def exponent_error(t: Any) -> Any:
-        """Of a scaled squared distance t. It is concave in t."""
+        """The error of a scaled squared distance t, which is concave in t."""
         norms = rows.norm + np.minimum(rows.norm + t**0.5, terms.longest.norm)
         moved = (u + 4 * U64) * norms
         if space.direct:
@@ -136,7 +136,7 @@ def _degree(kernel: Kernel) -> int:
 
 
 def _shifted_squares(X: sp.csr_array, columns: Array, centre: Array) -> Array:
-    """The shifted columns are made dense, since a zero there is no zero after the shift."""
+    """Squared norms of shape (n,), after `centre` is subtracted from these `columns`."""
     if not len(columns):
         return squared_norms(X)
     rows, shifted = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr)), np.isin(X.indices, columns)

@@ -158,7 +158,8 @@ def choose_space(kernel: Kernel, X: Matrix, dtype: Any) -> Space:
     plain = Space(kernel, dtype, columns[far], mean[far], on_gpu=on_gpu)
 
     norm, density = (square.sum() - (mean[far] ** 2).sum()) * kernel.scale**2, filled.sum() / d
-    cancels = kernel.decays and not (norm <= _MILD_NORM and kernel.family.smooth)
+    cancels = not kernel.family.smooth or (kernel.decays and not norm <= _MILD_NORM)
+    cancels &= kernel.uses_distance
     skips_zeros = density < _SPARSE_PAYS and d >= _WIDE and not cancels and not on_gpu
     stays_sparse = sp.issparse(X) and (skips_zeros or density < _NEVER_DENSE)
     if kernel.uses_distance and not stays_sparse and (cancels or not plain._suits_dots(X)):
@@ -198,7 +199,7 @@ def _mostly_far(kernel: Kernel, sample: Matrix) -> bool:
 
 @no_alloc
 def _scale_dense(X: Array, centre: Array, scale: float, out: Array) -> None:
-    """In float64, so that a far centre costs no digits."""
+    """Shifts and scales in float64, so that a far centre costs no digits."""
     for i in range(X.shape[0]):
         for k in range(X.shape[1]):
             out[i, k] = (X[i, k] - centre[k]) * scale

@@ -57,13 +57,13 @@ def _constrained_inverse(square: Array, side: Array) -> Array:
 
 
 def _forbid(inverse: Array, direction: Array) -> None:
-    """From now on, moves are orthogonal to `direction`."""
+    """Update `inverse` in place, so that its moves are orthogonal to `direction`."""
     image = inverse @ direction
     dger(-1 / (image @ direction), image, image, a=inverse, overwrite_a=True)
 
 
 def _descend(tile: Array, inverse: Array, side: Array, variables: Variables) -> Array:
-    """The length of each step comes from `tile`, so a poor `inverse` can do no harm."""
+    """The new multipliers. Step lengths come from `tile`, so a poor `inverse` does no harm."""
     coef, residual, lower, upper = variables
     free = np.ones(len(coef))
     for _ in range(len(coef)):

@@ -1,27 +1,19 @@
 """Kept rows of the kernel matrix, for data so wide that reading a value beats computing it."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.cpu import empty_tile, tile_into
+from reduce_svm.kernels.loops import RUN
 from reduce_svm.runtime.jit import no_alloc
-from reduce_svm.runtime.simd import (
-    accumulate,
-    filled,
-    item,
-    lanes,
-    load,
-    take_ticket,
-)
+from reduce_svm.runtime.simd import accumulate, filled, item, lanes, load, take_ticket
 from reduce_svm.runtime.threads import run_tickets
 from reduce_svm.solver.gram import Gram
 
 _READ_COST = 25  # of a kept value, in multiply-adds
 STRIP = 2048  # columns a ticket: their sums stay in the first-level cache
-_RUN = 8
 
 
 class CachedGram(Gram):
@@ -46,9 +38,8 @@ class CachedGram(Gram):
         chosen, slots = self.points.take(rows), self._slots[rows]
         kept, missing = np.flatnonzero(slots >= 0), np.flatnonzero(slots < 0)
         out = empty_tile(chosen, len(rows))
-        _run_loop(
-            _gather, len(kept), _READ_COST * len(self), (self._store, slots[kept], rows, kept, out)
-        )
+        gather = partial(_gather, self._store, slots[kept], rows, kept, out)
+        run_tickets(len(kept), _READ_COST * len(self), lambda: gather)
         if len(missing):
             tile_into(chosen, chosen, missing, out, missing)
         return out
@@ -66,14 +57,8 @@ def sum_rows(matrix: Array, rows: Array, weights: Array) -> Array:
     """weights @ matrix[rows] in float64, for rows that are whole vectors wide."""
     out = np.zeros(matrix.shape[1])
     cost = _READ_COST * min(STRIP, len(out)) * max(1, len(rows))
-    _run_loop(sum_loop, -(-len(out) // STRIP), cost, (matrix, rows, weights, out))
+    run_tickets(-(-len(out) // STRIP), cost, lambda: partial(sum_loop, matrix, rows, weights, out))
     return out
-
-
-def _run_loop(
-    loop: Callable[..., None], count: int, cost: float, arguments: tuple[Array, ...]
-) -> None:
-    run_tickets(count, cost, lambda: partial(loop, *arguments))
 
 
 @no_alloc
@@ -97,9 +82,9 @@ def sum_loop(matrix: Array, rows: Array, weights: Array, out: Array, tickets: Ar
         number = take_ticket(tickets)
         if number >= tickets[1]:
             break
-        for run in range(0, len(rows), _RUN):
+        for run in range(0, len(rows), RUN):
             for k in range(number * STRIP, min((number + 1) * STRIP, len(out)), lanes(matrix)):
                 total = filled(matrix, 0)
-                for s in range(run, min(run + _RUN, len(rows))):
+                for s in range(run, min(run + RUN, len(rows))):
                     total += load(matrix, item(rows, s) * len(out) + k) * item(weights, s)
                 accumulate(out, k, total, 1)

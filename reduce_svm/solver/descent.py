@@ -59,14 +59,14 @@ class Descent:
     def run(self, gram: Gram, variables: Variables, tol: float, shrunk: bool = False) -> None:
         """Reach a gap of `tol`. `shrunk` says that a shrinking has already lowered it."""
         steps, course = self.steps, _Course(tol, self.steps.taken)
-        room = max(self.limits.cache_bytes, _LEAST_ROOM)
-        if steps.grows_sets and gram.bare:
+        if steps.grows_sets and gram.bare and len(gram) > strategies.SMALLEST_SET:
+            room = max(self.limits.cache_bytes, _LEAST_ROOM)
             most = min(strategies.LARGEST_SET, growth.largest_set(gram, room))
             if strategies.growing_set(gram, steps.survey(variables).n_free, most):
                 steps.taken += growth.grow(gram, variables, tol, self.rounding, most, self.limits)
         sets, rounds = WorkingSets(gram, steps), 0
         while not self._ends(variables, survey := sets.survey(variables), course):
-            if len(gram) <= sets.size or strategies.one_tile(gram, survey.n_free, room):
+            if len(gram) <= sets.size:
                 self._run_on_one_tile(gram, variables, course, survey)
                 return
             cached = isinstance(gram, CachedGram)
@@ -124,6 +124,7 @@ class Descent:
     def _run_on_one_tile(
         self, gram: Gram, variables: Variables, course: _Course, survey: DualSurvey
     ) -> None:
+        """For a problem no larger than a working set, whose tile is computed once."""
         steps, rows, square = self.steps, gram.device.arange(len(gram)), None
         while not self._ends(variables, survey, course):
             square = gram.square(rows) if square is None else square
@@ -133,7 +134,7 @@ class Descent:
             survey = steps.survey(variables)
 
     def _drop(self, gram: Gram, variables: Variables, survey: DualSurvey, tol: float) -> bool:
-        """Finish on the rows that could still come to matter, if that spares many. Says whether."""
+        """Finish on the rows near the margin, if that spares many. Returns whether it did."""
         if self._set_aside or not self.may_drop:
             return False
         width = max(2 * _LEAST_WIDTH, strategies.band_for(gram).dropped * survey.gap)
@@ -152,7 +153,7 @@ class Descent:
     def _shrink(
         self, gram: Gram, variables: Variables, survey: DualSurvey, tol: float, again: bool
     ) -> bool:
-        """Work on the rows near the margin alone, if they are few, and say whether that moved any.
+        """Work on the rows near the margin alone, if they are few. Returns whether any moved.
 
         One sum then updates the other rows. Those are many at the outermost level, which therefore
         takes a wider band once the gap is small, and solves it to the end.
@@ -171,7 +172,7 @@ class Descent:
     def run_part(
         self, gram: Gram, variables: Variables, active: Array, tol: float, precise: bool = False
     ) -> bool:
-        """`run` on the active rows, in float64 if `precise`. Says whether that moved any."""
+        """`run` on the active rows, in float64 if `precise`. Returns whether any moved."""
         inside, outside = np.flatnonzero(active), np.flatnonzero(~active)
         part, own = variables.take(inside), gram.take(inside)
         self._set_aside.append((variables.coef, outside))

@@ -87,7 +87,7 @@ def solve(
         that check, with residuals of NaN, and only a sample of the others is rechecked.
     """
     coef = np.zeros(len(gram)) if start is None else start
-    if strategies.sample_start(gram, cold=not (total or coef.any())):
+    if strategies.sample_start(gram, not (total or coef.any()), limits.cache_bytes):
         some = np.flatnonzero(np.random.default_rng(0).random(len(gram)) < _SAMPLE_SHARE)
         part = (gram.take(some), target[some], lower[some], upper[some], max(tol, _SAMPLE_TOL))
         coef, start = np.zeros(len(gram)), None
@@ -184,7 +184,7 @@ def _rounding_and_patience(
 
 
 def _fill_residuals(gram: Gram, variables: Variables, target: Array, rows: Array) -> None:
-    """In float64 where float32 could hide a violator from the recheck."""
+    """Compute these rows' residuals; in float64 if float32 could hide a violator."""
     variables.residual[rows] = target[rows]
     support = np.flatnonzero(variables.coef)
     if len(support) and len(rows):

@@ -100,12 +100,13 @@ class Gram:
         return replace(self, points=self.precise(self.device.arange(len(self))))
 
     def square(self, rows: Array) -> Array:
+        """K[rows, rows], with its width padded to whole vectors."""
         whole = not self.space.on_gpu and _are_all(rows, len(self))  # a GPU would wait
         chosen = self.points if whole else self.points.take(rows)
         return self.device.tile(chosen, chosen)
 
     def product(self, columns: Array, values: Array, rows: Array | None = None) -> Array:
-        """K[rows, columns] @ values."""
+        """K[rows, columns] @ values, in float64. `values` has the shape of `columns`."""
         if rows is not None and (len(self) - len(rows)) * len(columns) > _COPY_COST * len(rows):
             return self.device.kernel_sum(self.points.take(rows), self.points, columns, values)
         sums = self.device.kernel_sum(self.points, self.points, columns, values)

@@ -18,7 +18,7 @@ from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver import cache, smo
 from reduce_svm.solver.gram import Gram
 from reduce_svm.solver.limits import Limits
-from reduce_svm.solver.steps import Variables
+from reduce_svm.solver.smo import Variables
 
 _FEWEST_STRIPES, _GROWTH = 24, 6  # a round adds up to two rows a stripe: a third of the set
 _SHARED_TILE = 1.5e7  # multiply-adds from which a tile is worth other threads
@@ -45,7 +45,7 @@ def grow(
         check_stop()
         state = (rows, taken, store, square, known, count, steps)
         stops = (tol, rounding, 0 if limits.overdue else _SLICE_STEPS)
-        square, known, count, steps = rounds(*variables, *state, *values, *stops)
+        square, known, count, steps = rounds(variables, *state, *values, *stops)
         if count == known:
             return steps
         tile_into(points, points, rows[known:count], store, np.arange(known, count))
@@ -53,10 +53,7 @@ def grow(
 
 @jit
 def rounds(
-    coef: Array,
-    residual: Array,
-    lower: Array,
-    upper: Array,
+    variables: Variables,
     rows: Array,
     taken: Array,
     store: Array,
@@ -86,26 +83,22 @@ def rounds(
             # Once few rows join, the set is nearly final, and worth solving to the end.
             reduction = 0.05 if 20 * (count - known) > count else 1e-3
             known, limits = count, (0.9 * tol, reduction, 20 * count + 1000, False)
-            changed, changes, more = smo.optimise(
-                square, rows[:count], coef, residual, lower, upper, *limits
-            )
+            changed, changes, more = smo.optimise(square, rows[:count], variables, *limits)
             steps += more
             if more == 0:
                 return square, known, count, steps
-            _subtract_rows(store, rows, changed, changes, sums, residual, tickets)
-        centre, norm, n_free = smo.free_summary(coef, residual, lower, upper)
-        top, bottom = smo.extremes(coef, residual, lower, upper)
+            _subtract_rows(store, rows, changed, changes, sums, variables.residual, tickets)
+        centre, norm, n_free = smo.free_summary(variables)
+        top, bottom = smo.extremes(variables)
         if not top - bottom > max(tol, rounding * norm) or steps > most_steps:
             return square, known, count, steps
         centre = centre if n_free else (top + bottom) / 2
         band = 0.02 * (top - bottom)
         stripes = max(_FEWEST_STRIPES, count // _GROWTH)
-        values, picks = smo.stripe_extremes(coef, residual, lower, upper, taken, stripes)
+        values, picks = smo.stripe_extremes(variables, taken, stripes)
         for s in range(stripes):
-            rises, falls = (
-                values[0, s] >= min(top, centre + band),
-                values[1, s] <= max(bottom, centre - band),
-            )
+            rises = values[0, s] >= min(top, centre + band)
+            falls = values[1, s] <= max(bottom, centre - band)
             for pick, violates in ((picks[0, s], rises), (picks[1, s], falls)):
                 if violates and pick >= 0 and not taken[pick]:
                     if count == len(rows):

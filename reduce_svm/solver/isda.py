@@ -8,7 +8,7 @@ The kernel is centred first: that changes no such move, and rows far from the or
 from reduce_svm.arrays import Array
 from reduce_svm.runtime.jit import jit, no_alloc
 from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maximum, store, tagged
-from reduce_svm.solver.smo import barrier, close_set, least_curvature, open_set
+from reduce_svm.solver.smo import Variables, barrier, close_set, least_curvature, open_set
 
 OFFSET = 0.1  # the constant, as a share of the mean diagonal
 _CENTRE_ROWS = 32  # whose mean becomes the origin
@@ -16,20 +16,11 @@ _CENTRE_ROWS = 32  # whose mean becomes the origin
 
 @jit
 def optimise(
-    square: Array,
-    rows: Array,
-    coef: Array,
-    residual: Array,
-    lower: Array,
-    upper: Array,
-    tol: float,
-    reduction: float,
-    max_steps: int,
+    square: Array, rows: Array, variables: Variables, tol: float, reduction: float, max_steps: int
 ) -> tuple[Array, Array, int]:
     """As `smo.optimise`."""
     (q, padded), width, barred = square.shape, lanes(square), barrier(square)
-    local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, False)
-    value, low, high = local[0], local[2], local[3]
+    (value, _, low, high), vectors, gap = open_set(square, rows, variables, False)
     r, diagonal, no_rise, no_fall = vectors[0], vectors[1], vectors[2], vectors[4]
     flat = least_curvature(diagonal)
     goal, largest, total = max(tol, reduction * gap), flat, 0.0
@@ -70,7 +61,7 @@ def optimise(
         no_fall[i] = 0 if value[i] > low[i] else barred
         shift, surplus = offset * step, surplus + step
 
-    changed, changes = close_set(rows, value, coef)
+    changed, changes = close_set(rows, value, variables.coef)
     return changed, changes, steps
 
 

@@ -103,7 +103,7 @@ def _keep_better(
     tol: float,
     fine: float,
 ) -> None:
-    """A row stays in doubt unless it surely meets its conditions, or surely breaks them."""
+    """Keep the tighter values. A row stays `doubtful` while its error could decide the gap."""
     for i, row in enumerate(rows):
         doubtful[row] = False
         for j in range(margins.shape[1]):

@@ -84,7 +84,7 @@ class PairwiseModel:
 
     @cached_per_device
     def _kernel_values(self) -> Callable[[Matrix], Array]:
-        """Of shape (n_support, n)."""
+        """Gives the kernel values of n rows, of shape (n_support, n)."""
         each = sp.eye_array(len(self.coef), format="csr")
         return expansion_of(self.kernel, self.support.X, each, self.precise)
 

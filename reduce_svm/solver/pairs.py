@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,11 +50,11 @@ def solve_pool(
         rows = rows if places is None else rows[np.argsort(places[rows])]
         first = rows < edges[b]
         cells, sign = (rows, np.where(first, b - 1, a)), np.where(first, 1.0, -1.0)
-        arrays = (rows, sign, bounds[rows], alpha[cells], residual[cells])
+        members = _Members(rows, sign, bounds[rows], alpha[cells], residual[cells])
         if copies := repeats and distinct_hashes(pool.hashes[rows]):
-            solution = _solve_merged(solve_rows, copies, *arrays)
+            solution = _solve_merged(solve_rows, copies, members)
         else:
-            solution = solve_rows(*arrays)
+            solution = solve_rows(members)
         alpha[cells], residual[cells] = np.abs(solution.coef), solution.residual
         pairs[pair] = (
             solution.bias,
@@ -70,7 +71,7 @@ def solve_pool(
 
 
 class Patience:
-    """Watches a solve that comes in slices, each of which is too short to lose its own."""
+    """Finds the pairs that stall over many calls of `solve_pool`, each too short to notice."""
 
     def __init__(self, pool: Pool) -> None:
         self._best, self._steps = np.full(len(pool.pairs), np.inf), pool.pairs["steps"].copy()
@@ -84,18 +85,20 @@ class Patience:
         pairs["stalled"][stalled], pairs["pending"][stalled] = True, False
 
 
+class _Members(NamedTuple):
+    """The rows of one pair of classes, among the pool's. All arrays have shape (n,)."""
+
+    rows: Array
+    sign: Array
+    bound: Array
+    alpha: Array
+    residual: Array
+
+
 def _solve_rows(
-    problem: Problem,
-    gram: Gram,
-    targets: Array,
-    tol: float,
-    limits: Limits,
-    rows: Array,
-    sign: Array,
-    bound: Array,
-    alpha: Array,
-    residual: Array,
+    problem: Problem, gram: Gram, targets: Array, tol: float, limits: Limits, members: _Members
 ) -> Solution:
+    rows, sign, bound, alpha, residual = members
     lower, upper = np.minimum(sign * bound, 0), np.maximum(sign * bound, 0)
     if len(rows) < len(gram) or gram.space.local:
         gram = gram.take(gram.device.put(rows))
@@ -105,21 +108,13 @@ def _solve_rows(
     return solve(*dual, limits=limits, rough_above=problem.tol, **manner)
 
 
-def _solve_merged(
-    solve_rows: partial[Solution],
-    copies: Copies,
-    rows: Array,
-    sign: Array,
-    bound: Array,
-    alpha: Array,
-    residual: Array,
-) -> Solution:
-    """Copies of a row become one heavier row, since SMO only crawls among them."""
-    leads, group = copies
+def _solve_merged(solve_rows: partial[Solution], copies: Copies, members: _Members) -> Solution:
+    """Solve with each row's copies as one heavier row, then spread its multiplier over them."""
+    (leads, group), (rows, sign, bound, alpha, residual) = copies, members
     capacity, total = np.bincount(group, bound), np.bincount(group, alpha)
     known, has_residual = np.full(len(total), np.nan), ~np.isnan(residual)
     known[group[has_residual]] = residual[has_residual]
-    solution = solve_rows(rows[leads], sign[leads], capacity, total, known)
+    solution = solve_rows(_Members(rows[leads], sign[leads], capacity, total, known))
 
     total = np.abs(solution.coef)
     alpha = np.where((total == capacity)[group], bound, 0.0)

@@ -1,4 +1,4 @@
-"""A long solve's signs of life."""
+"""Progress events from a long solve."""
 
 import time
 
@@ -11,7 +11,7 @@ _INTERVAL_SECONDS = 0.25
 
 
 class ProgressReporter:
-    """Emits a pool's progress a few times a second. Between beats, a round only reads the clock.
+    """Emits a pool's progress a few times a second. Between reports, a round only reads the clock.
 
     `alpha` and `pairs` are the pool's, which the solve fills in as each pair ends.
     """

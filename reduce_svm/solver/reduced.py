@@ -129,7 +129,7 @@ class Basis:
 
 
 def _features(centres: Points, rows: Block) -> Array:
-    """On the centres' device."""
+    """Weighted kernel values and a constant: shape (rows, centres + 1), on their device."""
     device = device_of(centres)
     values = device.tile(centres, centres.space.embed(rows.X))[:, : len(centres)]
     features = np.concatenate([values, device.put(np.ones((len(rows), 1)))], axis=1)
@@ -155,7 +155,7 @@ def cholesky(matrix: Array, ridge: float = 1e-13) -> tuple[Array, bool]:
 
 
 def _best_length(slope: float, excess: float, bend: float) -> float:
-    """Of a failed step, which ended `excess` above its tangent and with `bend` more slope."""
+    """The share of a failed step to try. It ended `excess` above its tangent, `bend` steeper."""
     if 0 < 2 * excess < bend:
         # Straight, then a parabola: heavy rows entered the corner, and the curvature needs them.
         return float(np.clip(1 - 2 * excess * (slope + bend) / bend**2, 0.01, 0.9))
@@ -184,7 +184,7 @@ class PairDescent:
     gained: float = 0.0  # the share of the objective, since the curvature was measured
 
     def restart(self) -> None:
-        """The rows or the precision changed, so the objective did."""
+        """Forget the objective and the history, after a change of the rows or the precision."""
         self.objective, self.trial, self.done, self.history = np.inf, self.point, False, []
         self.damping = _DAMPING
 

@@ -89,16 +89,17 @@ def _solve(
             norms[i], residual[i] = points.norm_terms[row], 1 if i < n_first else -1
             (upper if i < n_first else lower)[i] = residual[i] * bounds[row]
         loops.pack_panels(own, panels)
+        variables = smo.Variables(coef, residual, lower, upper)
 
         empty = (np.empty(n, np.int64), np.zeros(n, np.uint8), np.empty((n, padded), X.dtype))
         state = (*empty, np.empty((0, 0), X.dtype), np.int64(0), np.int64(0), np.int64(0))
         values = loops.RowArrays(own.reshape(-1), points.columns, points.starts, norms)
         kernel = (layout, values, loops.Workspace(panels, slots, scratch), np.inf)
         limits = (_AIM * tol, 0.0, np.int64(_MOST_STEPS))
-        steps = growth.rounds(*(coef, residual, lower, upper, *state, *kernel, *limits))[3]
+        steps = growth.rounds(*(variables, *state, *kernel, *limits))[3]
 
-        centre, norm, n_free = smo.free_summary(coef, residual, lower, upper)
-        top, bottom = smo.extremes(coef, residual, lower, upper)
+        centre, norm, n_free = smo.free_summary(variables)
+        top, bottom = smo.extremes(variables)
         bias = centre if n_free else (top + bottom) / 2
         for k, value in enumerate((bias, top, bottom, norm, float(steps))):
             results[number, k] = value

@@ -4,6 +4,8 @@ A variable can *rise* below its upper bound and *fall* above its lower one. The 
 when no residual that can rise exceeds one that can fall; the largest excess is the KKT gap.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from reduce_svm.arrays import Array
@@ -13,14 +15,28 @@ from reduce_svm.runtime.simd import filled, item, lanes, largest_tag, load, maxi
 FLAT = 1e-12  # the least curvature of a step, as in LIBSVM
 
 
-@jit
-def stripe_extremes(
-    coef: Array, residual: Array, lower: Array, upper: Array, barred: Array, stripes: int
-) -> tuple[Array, Array]:
-    """In each stripe of rows, the highest riser and the lowest faller: residuals, then rows.
+class Variables(NamedTuple):
+    """The signed multipliers, their residuals and their bounds: each of shape (n,)."""
 
-    Row i lies in stripe i % stripes, so that the stripes fill the lanes of a vector.
+    coef: Array
+    residual: Array
+    lower: Array
+    upper: Array
+
+    def take(self, rows: Array) -> "Variables":
+        return Variables(*(array[rows] for array in self))
+
+    def free(self) -> Array:
+        return np.flatnonzero((self.lower < self.coef) & (self.coef < self.upper))
+
+
+@jit
+def stripe_extremes(variables: Variables, barred: Array, stripes: int) -> tuple[Array, Array]:
+    """In each stripe of rows, the highest riser and the lowest faller that are not `barred`.
+
+    Returns their residuals and their rows, of shape (2, stripes). Row i lies in stripe i % stripes.
     """
+    coef, residual, lower, upper = variables
     values, rows = np.empty((2, stripes)), np.empty((2, stripes), np.int64)
     high, low, riser, faller = values[0], values[1], rows[0], rows[1]
     for s in range(stripes):
@@ -41,8 +57,9 @@ def stripe_extremes(
 
 
 @no_alloc
-def extremes(coef: Array, residual: Array, lower: Array, upper: Array) -> tuple[float, float]:
+def extremes(variables: Variables) -> tuple[float, float]:
     """The highest residual that can rise, and the lowest that can fall."""
+    coef, residual, lower, upper = variables
     top, bottom = -np.inf, np.inf
     for i in range(len(coef)):
         top = max(top, residual[i] if coef[i] < upper[i] else -np.inf)
@@ -52,12 +69,13 @@ def extremes(coef: Array, residual: Array, lower: Array, upper: Array) -> tuple[
 
 @jit
 def choose_working_set(
-    coef: Array, residual: Array, lower: Array, upper: Array, previous: Array, size: int
+    variables: Variables, previous: Array, size: int
 ) -> tuple[Array, float, float]:
-    """Fresh violators from both ends, then half of the last set, free rows first; and `extremes`.
+    """The worst violators and half of the `previous` set, free rows first. Also `extremes`.
 
     Taking the worst of each stripe of rows needs no sort, and includes the worst of all.
     """
+    coef, residual, lower, upper = variables
     taken, kept = np.zeros(len(coef), np.uint8), np.empty(size, np.int64)
     n_kept, top, bottom = 0, -np.inf, np.inf
     for want_free in (True, False):
@@ -67,7 +85,7 @@ def choose_working_set(
                 n_kept += 1
                 top = max(top, residual[i] if coef[i] < upper[i] else -np.inf)
                 bottom = min(bottom, residual[i] if coef[i] > lower[i] else np.inf)
-    values, rows = stripe_extremes(coef, residual, lower, upper, taken, (size - n_kept) // 2)
+    values, rows = stripe_extremes(variables, taken, (size - n_kept) // 2)
     chosen, count = np.empty(size, np.int64), 0
     for s in range(rows.shape[1]):
         top, bottom = max(top, values[0, s]), min(bottom, values[1, s])
@@ -81,10 +99,9 @@ def choose_working_set(
 
 
 @summing
-def free_summary(
-    coef: Array, residual: Array, lower: Array, upper: Array
-) -> tuple[float, float, float]:
+def free_summary(variables: Variables) -> tuple[float, float, float]:
     """The free variables' mean residual, the norm of `coef`, and how many are free."""
+    coef, residual, lower, upper = variables
     total = count = squares = 0.0
     for i in range(len(coef)):
         free = (lower[i] < coef[i]) & (coef[i] < upper[i])
@@ -95,16 +112,11 @@ def free_summary(
 
 
 @no_alloc
-def mark_contenders(
-    coef: Array, residual: Array, lower: Array, upper: Array, low: float, high: float, out: Array
-) -> int:
-    """Mark and count the rows that can rise from above `low`, or fall from below `high`."""
-    count = 0
+def mark_contenders(variables: Variables, low: float, high: float, out: Array) -> None:
+    coef, residual, lower, upper = variables
     for i in range(len(coef)):
         rises = (coef[i] < upper[i]) & (residual[i] > low)
         out[i] = rises | ((coef[i] > lower[i]) & (residual[i] < high))
-        count += out[i]
-    return count
 
 
 @inline
@@ -124,15 +136,9 @@ def least_curvature(diagonal: Array) -> float:
 
 @jit
 def open_set(
-    square: Array,
-    rows: Array,
-    coef: Array,
-    residual: Array,
-    lower: Array,
-    upper: Array,
-    nu: bool,
-) -> tuple[Array, Array, float]:
-    """A working set's copy of its variables, its vectors, and its gap.
+    square: Array, rows: Array, variables: Variables, nu: bool
+) -> tuple[Variables, Array, float]:
+    """A working set's copy of its variables, its vectors of shape (6, padded), and its gap.
 
     The vectors are the residuals, the diagonal, and barriers: against rising for each of two sides,
     then against falling. Unless `nu`, all variables are on the first side.
@@ -141,24 +147,24 @@ def open_set(
     padded = -(-q // lanes(square)) * lanes(square)
     memory = np.empty(6 * padded + lanes(square), square.dtype)
     skip = -np.intp(memory.ctypes.data) % 64 // memory.itemsize
-    vectors, local = memory[skip : skip + 6 * padded].reshape(6, padded), np.empty((4, q))
-    for k in range(q):
-        row = rows[k]
-        local[0, k], local[1, k] = coef[row], residual[row]
-        local[2, k], local[3, k] = lower[row], upper[row]
-    top, bottom = extremes(local[0], local[1], local[2], local[3])
+    vectors = memory[skip : skip + 6 * padded].reshape(6, padded)
+    own = Variables(np.empty(q), np.empty(q), np.empty(q), np.empty(q))
+    for k, row in enumerate(rows):
+        own.coef[k], own.residual[k] = variables.coef[row], variables.residual[row]
+        own.lower[k], own.upper[k] = variables.lower[row], variables.upper[row]
+    top, bottom = extremes(own)
     middle = (top + bottom) / 2  # residuals near zero keep their digits in float32
     for kind in range(6):
         for k in range(padded):
             vectors[kind, k] = 0 if kind < 2 else barrier(square)
     for k in range(q):
-        side = int(nu and local[3, k] <= 0)
-        vectors[0, k], vectors[1, k] = local[1, k] - middle, square[k, k]
-        if local[0, k] < local[3, k]:
+        side = int(nu and own.upper[k] <= 0)
+        vectors[0, k], vectors[1, k] = own.residual[k] - middle, square[k, k]
+        if own.coef[k] < own.upper[k]:
             vectors[2 + side, k] = 0
-        if local[0, k] > local[2, k]:
+        if own.coef[k] > own.lower[k]:
             vectors[4 + side, k] = 0
-    return local, vectors, top - bottom
+    return own, vectors, top - bottom
 
 
 @jit
@@ -177,24 +183,21 @@ def close_set(rows: Array, value: Array, coef: Array) -> tuple[Array, Array]:
 def optimise(
     square: Array,
     rows: Array,
-    coef: Array,
-    residual: Array,
-    lower: Array,
-    upper: Array,
+    variables: Variables,
     tol: float,
     reduction: float,
     max_steps: int,
     nu: bool,
 ) -> tuple[Array, Array, int]:
-    """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose tile starts `square`.
+    """Second-order SMO (Fan, Chen and Lin, 2005) on `rows`, whose kernel values start `square`.
 
     Stops at a gap of `tol`, or `reduction` times the gap on entry. Updates `coef`, and returns
     the rows that changed, their changes and the number of steps. If `nu`, positive and negative
     variables take turns, and a step stays among them.
     """
     stride, width, barred = square.shape[1], lanes(square), barrier(square)
-    local, vectors, gap = open_set(square, rows, coef, residual, lower, upper, nu)
-    value, low, high, r, diagonal = local[0], local[2], local[3], vectors[0], vectors[1]
+    (value, _, low, high), vectors, gap = open_set(square, rows, variables, nu)
+    r, diagonal = vectors[0], vectors[1]
     goal, padded, flat = max(tol, reduction * gap), len(r), least_curvature(diagonal)
 
     steps, i, j, step, side, idle = 0, 0, 0, 0.0, 0, 0
@@ -233,5 +236,5 @@ def optimise(
             no_fall[k] = 0 if value[k] > low[k] else barred
         steps, idle = steps + 1, 0
 
-    changed, changes = close_set(rows, value, coef)
+    changed, changes = close_set(rows, value, variables.coef)
     return changed, changes, steps

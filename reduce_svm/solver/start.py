@@ -20,7 +20,7 @@ def balanced(start: Array, lower: Array, upper: Array) -> Array:
 
 
 def adding_up_to(total: float, gram: Gram, start: Array, upper: Array) -> Array:
-    """`start`, scaled if need be. Else the rows where its kernel sum is least, at their bounds."""
+    """`start` scaled to `total`. If its bounds forbid that, the most outlying rows get theirs."""
     for factor in (1, total / (start.sum() or 1)):
         coef = np.clip(factor * start, 0, upper)
         if abs(coef.sum() - total) <= _DRIFT * total:

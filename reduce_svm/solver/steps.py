@@ -6,32 +6,18 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.solver import cache, isda, smo
-
-
-class Variables(NamedTuple):
-    """The arrays that the compiled steps take, in their order, on the device."""
-
-    coef: Array
-    residual: Array
-    lower: Array
-    upper: Array
-
-    def take(self, rows: Array) -> "Variables":
-        return Variables(*(array[rows] for array in self))
-
-    def free(self) -> Array:
-        return np.flatnonzero((self.lower < self.coef) & (self.coef < self.upper))
+from reduce_svm.solver.smo import Variables
 
 
 class DualSurvey(NamedTuple):
-    """`smo.extremes`, then `smo.free_summary`, then the next working set."""
+    """The state of a descent between two rounds."""
 
-    top: float
-    bottom: float
-    centre: float
-    norm: float
+    top: float  # the highest residual that can rise
+    bottom: float  # the lowest that can fall
+    centre: float  # the free variables' mean residual
+    norm: float  # of `coef`
     n_free: float
-    working: Any
+    working: Any  # the rows of the next working set
 
     @property
     def gap(self) -> float:
@@ -71,12 +57,13 @@ class Steps(Protocol):
 
     def extremes(self, variables: Variables) -> tuple[float, float]: ...
 
-    def contenders(self, variables: Variables, low: float, high: float) -> Array: ...
+    def contenders(self, variables: Variables, low: float, high: float) -> Array:
+        """A mask of the rows that can rise from above `low`, or fall from below `high`."""
 
     def optimise(
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Array, Array]:
-        """The rows that changed and their changes, which may be followed by changes of zero."""
+        """As `smo.optimise`, without the count. The changes may be followed by zeros."""
 
     def sum_rows(self, square: Array, rows: Array, weights: Array) -> Array: ...
 
@@ -92,24 +79,24 @@ class HostSteps:
 
     def survey(self, variables: Variables, previous: Any = None, size: int = 0) -> DualSurvey:
         if size:
-            working, top, bottom = smo.choose_working_set(*variables, previous, size)
+            working, top, bottom = smo.choose_working_set(variables, previous, size)
         else:
-            working, (top, bottom) = None, smo.extremes(*variables)
-        centre, norm, n_free = smo.free_summary(*variables)
+            working, (top, bottom) = None, smo.extremes(variables)
+        centre, norm, n_free = smo.free_summary(variables)
         return DualSurvey(top, bottom, centre, norm, n_free, working)
 
     def extremes(self, variables: Variables) -> tuple[float, float]:
-        return smo.extremes(*variables)
+        return smo.extremes(variables)
 
     def contenders(self, variables: Variables, low: float, high: float) -> Array:
         mask = np.empty(len(variables.coef), np.bool_)
-        smo.mark_contenders(*variables, low, high, mask)
+        smo.mark_contenders(variables, low, high, mask)
         return mask
 
     def optimise(
         self, square: Any, rows: Any, variables: Variables, tol: float, reduction: float, most: int
     ) -> tuple[Array, Array]:
-        arguments = (square, rows, *variables, tol, reduction, most)
+        arguments = (square, rows, variables, tol, reduction, most)
         if self.step == "isda":
             changed, changes, steps = isda.optimise(*arguments)
         else:

@@ -11,7 +11,7 @@ from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import FAMILIES, KERNEL_NAMES, Kernel
 from reduce_svm.kernels.space import Space
 from tests.kernels import test_primitives, test_rounding
-from tests.oracles import assert_exact, kernel_matrix
+from tests.oracles import assert_exact, assert_proved, kernel_matrix
 from tests.samples import blobs
 
 
@@ -31,7 +31,7 @@ def test_values_beyond_the_reach_are_negligible(name):
 @pytest.mark.parametrize("name", [name for name in KERNEL_NAMES if Kernel(name).definite])
 def test_a_fit_is_exact(name):
     X, y = blobs(300)
-    assert_exact(rs.TwoStageSVC(kernel=name, gamma=0.01).fit(X, y), X, y)
+    assert_proved(rs.TwoStageSVC(kernel=name, gamma=0.01).fit(X, y), X, y)
 
 
 def test_a_kernel_without_a_bound_is_proved_from_its_definition(monkeypatch):

@@ -114,7 +114,7 @@ __device__ __forceinline__ void compare(T (&v)[S][OWN], Index first_source, OPER
 
   if (METHOD != DIFFERENCES && form > CLOSENESS) {
     EACH_VALUE v[s][t] += T(coef0);
-    if (form == SIGMOID || degree != 1) EACH_VALUE v[s][t] = rare_form(v[s][t], form, degree);
+    if (form != POLYNOMIAL || degree != 1) EACH_VALUE v[s][t] = rare_form(v[s][t], form, degree);
     return;
   }
   if constexpr (METHOD != DIFFERENCES) {
