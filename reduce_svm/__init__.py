@@ -26,6 +26,7 @@ _HOMES = {
     "TwoStageOneClassSVM": "estimators.one_class",
     "TwoStageSVC": "estimators.svc",
     "TwoStageSVR": "estimators.svr",
+    "compare_selectors": "estimators.comparison",
     "evaluate": "persistence.evaluation",
     "export_libsvm": "persistence.libsvm_model",
     "load": "persistence.model_file",
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from reduce_svm import plots as plots
     from reduce_svm import sums as sums
     from reduce_svm import synthetic as synthetic
+    from reduce_svm.estimators.comparison import compare_selectors as compare_selectors
     from reduce_svm.estimators.encoder import TableEncoder as TableEncoder
     from reduce_svm.estimators.one_class import TwoStageOneClassSVM as TwoStageOneClassSVM
     from reduce_svm.estimators.search import PathSearchCV as PathSearchCV
