@@ -35,6 +35,16 @@ from reduce_svm.selection.lookup import recovery_of, selector_of
 from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.selector import Selector
 
+_STEPS: dict[type[Stage], str] = {
+    Select: "select",
+    Solve: "solve",
+    Recover: "recover",
+    Gather: "gather",
+    Prove: "prove",
+    Budget: "budget",
+    Choice: "fit",
+}
+
 
 class Planner(Protocol):
     """What a plan needs of its estimator."""
@@ -81,6 +91,11 @@ class Plan:
         States the problem. It is not changed, and later changes to it do not reach the plan.
     X, y, sample_weight
         As for its `fit`.
+
+    Attributes
+    ----------
+    estimator
+        The plan's own copy, which stays unfitted.
     """
 
     def __init__(
@@ -92,7 +107,7 @@ class Plan:
                 f"{type(estimator).__name__}."
             )
         self._start = estimator._first_state(X, y, sample_weight)
-        self._estimator: Any = clone(estimator)
+        self.estimator: Any = clone(estimator)
         self._nodes: tuple[_Node, ...] = (_Node(Count()),)
         self._surveys: dict[tuple[int, str], tuple[_Node, ...]] = {}
 
@@ -106,7 +121,7 @@ class Plan:
 
         `selector` is anything that the estimator's parameter of that name takes.
         """
-        wanted = self._estimator.selector if selector is None else selector
+        wanted = self.estimator.selector if selector is None else selector
         own = clone(selector_of(wanted, self._start.settings.by_class))
         if len(self._nodes) == 1:
             return self._surveyed(own)._with(Select(own))
@@ -123,7 +138,7 @@ class Plan:
     def recover(self, recovery: Any = None) -> Self:
         """The rows near the last solve's support vectors, by default as the estimator would."""
         self._require("recover", "solve or recover", Solve, Recover)
-        wanted = self._estimator.recovery if recovery is None else recovery
+        wanted = self.estimator.recovery if recovery is None else recovery
         return self._with(Recover(clone(recovery_of(wanted, self._start.settings.by_class))))
 
     def prove(self) -> Self:
@@ -149,23 +164,44 @@ class Plan:
             data = settled(plan._start.data, plan._start.settings.n_jobs)
             plan._nodes[0].state = replace(plan._start, data=data, n_passes=1)
         state, nodes = plan._remainder()
-        return _published(plan._estimator, compute(plan._estimator, state, nodes, plan._gives_rows))
+        return _published(plan.estimator, compute(plan.estimator, state, nodes, plan._gives_rows))
+
+    @property
+    def steps(self) -> list[tuple[str, Self]]:
+        """Each step's name, with the plan that ends there and shares this one's results.
+
+        The steps are "select", "solve", "recover", "gather" (all rows), "prove" and "budget". The
+        plan of a fit chooses its stages as it goes, and has the one step "fit".
+        """
+        return [
+            (_STEPS[type(node.stage)], self._of(self._nodes[:end]))
+            for end, node in enumerate(self._nodes, 1)
+            if type(node.stage) in _STEPS
+        ]
+
+    @property
+    def data(self) -> Dataset:
+        """The input as a lazy `Dataset`, which reads the plan's binary copy of any text."""
+        if self._start.user_rows:
+            raise ValueError("With a callable or precomputed kernel, a plan has no rows to show.")
+        return (self._nodes[0].state or self._start).data
+
+    def _of(self, nodes: tuple[_Node, ...]) -> Self:
+        plan = copy.copy(self)
+        plan._nodes = nodes
+        return plan
 
     def _with(self, *stages: Stage) -> Self:
-        plan = copy.copy(self)
-        plan._nodes = (*self._nodes, *map(_Node, stages))
-        return plan
+        return self._of((*self._nodes, *map(_Node, stages)))
 
     def _surveyed(self, selector: Selector) -> Self:
         """Selectors share a survey, unless they need another seed or a larger sample."""
-        seed, seeds_itself = self._start.settings.seed, self._estimator.random_state is None
+        seed, seeds_itself = self._start.settings.seed, self.estimator.random_state is None
         if seeds_itself and selector.random_state is not None:
             seed = seed_of(selector.random_state)
         sized = selector if selector.needs_large_sample() else RandomSelection()
         nodes = self._with(Look(sized, seed), Sample(sized))._nodes
-        plan = copy.copy(self)
-        plan._nodes = self._surveys.setdefault((seed, repr(sized)), nodes)
-        return plan
+        return self._of(self._surveys.setdefault((seed, repr(sized)), nodes))
 
     def _all_rows(self) -> Self:
         return self._surveyed(RandomSelection())._with(Gather())
@@ -204,10 +240,10 @@ class Plan:
         return ", ".join(sorted(parts))
 
     def __repr__(self) -> str:
-        return chain_text(f"Plan of {self._estimator!r}", list(self._links()))
+        return chain_text(f"Plan of {self.estimator!r}", list(self._links()))
 
     def _repr_html_(self) -> str:
-        return chain_html(f"Plan of {self._estimator!r}", list(self._links()))
+        return chain_html(f"Plan of {self.estimator!r}", list(self._links()))
 
     def __dask_graph__(self) -> Graph:
         plan = self._all_rows() if len(self._nodes) == 1 else self
@@ -226,7 +262,7 @@ class Plan:
         return self._nodes[-1].token
 
     def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-        return partial(_first_published, self._estimator), ()
+        return partial(_first_published, self.estimator), ()
 
     __dask_optimize__ = None
     __dask_scheduler__ = staticmethod(dask.threaded.get)

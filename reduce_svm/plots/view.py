@@ -18,7 +18,7 @@ from reduce_svm.execution.counting import counted
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import fold
 
-_MOST_ROWS = 20_000
+MOST_ROWS = 20_000
 _MOST_VALUES = 10_000_000
 
 
@@ -52,7 +52,7 @@ def view_of(X: Any, y: Any, marked: Array | None = None) -> View:
         n_rows, width = data.n_rows or 1, data.n_features or 0
         if width < 2:
             raise ValueError(f"The plot needs at least two features, but X has {width}.")
-        most = min(_MOST_ROWS, max(500, _MOST_VALUES // width))
+        most = min(MOST_ROWS, max(500, _MOST_VALUES // width))
         marked = np.random.default_rng(0).permutation([] if marked is None else marked)[:most]
         rows = fold(engine, data, "plot", partial(_keep, most / n_rows, marked), Block.join)
     sample, marked_rows = _keep(most / n_rows, marked[:0], rows), _keep(0, marked, rows)

@@ -18,13 +18,14 @@ TWO = {"few": rs.RandomSelection(200), "balls": rs.MEBClustering(100)}
 STEADY = ["selected", "recovered", "stage_1_score", "stage_2_score"]
 
 
-def test_all_six_share_one_survey():
+def test_all_six_are_tried_and_share_a_survey():
     events = []
     with listening(events.append):
         table = rs.compare_selectors(SVM, X, y)
     assert list(table.index) == ["random", "meb", "hull", "fisher", "tree", "cascade"]
     names = [event.name for event in events if isinstance(event, Stage)]
-    assert names.count("survey") == 1 and names.count("stage 2") == 6
+    assert names.count("survey") == 3  # each of the two trees needs a larger sample
+    assert names.count("stage 2") == 6
     assert (table.stage_2_score > 0.9).all() and (table.seconds > table.select_seconds).all()
     assert not hasattr(SVM, "report_")
 

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import reduce_svm as rs
+from reduce_svm.events import Stage, listening
 
 X, Y, _ = rs.synthetic.arrays(rs.synthetic.line(9_000))
 WIDE = np.column_stack([X, X[:, ::-1] ** 0.5])
@@ -145,3 +146,50 @@ def test_without_matplotlib_the_message_names_the_extra(monkeypatch):
         patch.setitem(sys.modules, "matplotlib", None)
         patch.delitem(sys.modules, "reduce_svm.plots", raising=False)
         rs.__getattr__("plots")
+
+
+def test_steps_draws_each_of_a_plans_results_and_computes_none_again():
+    chosen = rs.Plan(rs.TwoStageSVC(C=10, gamma=0.004), X, Y).select(rs.MEBClustering(100))
+    final, events = chosen.prove(), []
+    final.compute()
+    with listening(events.append):
+        panels = rs.plots.steps(final)
+    assert not [event for event in events if isinstance(event, Stage)]
+    names = [ax.get_title().split(":")[0] for ax in panels]
+    assert names == ["select", "solve", "recover", "solve", "prove"]
+    select, first, recover, _, prove = (prefix.compute() for _, prefix in final.steps)
+    for panel, layer, expected in [
+        (0, 0, X),
+        (0, 1, chosen.compute().X),
+        (1, 1, select.X),
+        (1, 2, first.support_vectors_),
+        (2, 1, recover.X),
+        (3, 1, recover.X),
+        (4, 2, prove.support_vectors_),
+    ]:
+        np.testing.assert_array_equal(points(panels[panel], layer), expected)
+    line = panels[4].collections[3].get_paths()[0].vertices
+    assert np.median(np.abs(line @ [1.2, 2.3] - 85)) < 0.3
+
+
+@pytest.mark.parametrize("svm", [rs.TwoStageSVC(), rs.TwoStageSVR(), rs.TwoStageOneClassSVM()])
+@pytest.mark.parametrize("rows", [X[:400], WIDE[:400]])
+def test_any_plan_on_files_is_drawn(svm, rows, tmp_path):
+    pd.DataFrame(rows).assign(y=Y[:400]).to_csv(tmp_path / "rows.csv", index=False)
+    data = rs.read(tmp_path / "rows.csv", target="y")
+    first = rs.Plan(svm, data).select(rs.RandomSelection(80)).solve()
+    for plan, n_solved in ((first, len(first.steps[0][1].compute())), (svm.plan(data), 0)):
+        ax = rs.plots.step(plan)
+        drawn = [len(points(ax, layer)) for layer in range(3)]
+        assert drawn == [400, n_solved, len(plan.compute().support_)]
+        assert len(ax.collections) == 3 + (rows.shape[1] == 2)
+
+
+def test_plans_that_cannot_be_drawn_are_refused():
+    root = rs.Plan(rs.TwoStageSVC(), X, Y)
+    with pytest.raises(ValueError, match="no step"):
+        rs.plots.steps(root)
+    with pytest.raises(ValueError, match="2 steps"):
+        rs.plots.steps(root.select().solve(), axes=[plt.gca()])
+    with pytest.raises(ValueError, match="callable"):
+        rs.plots.step(rs.Plan(rs.TwoStageSVC(kernel=lambda A, B: A @ B.T), X, Y).select())
