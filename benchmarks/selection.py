@@ -4,7 +4,6 @@ import argparse
 import multiprocessing
 import statistics
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,21 +16,8 @@ from benchmarks.harness import peers, print_header, print_row, timed, use_native
 from benchmarks.memory import added_memory
 from benchmarks.sets import PROBLEMS, Problem
 from pipelines.large_set import SETTINGS, write_set
-from reduce_svm.events import StageFinished, listening
+from reduce_svm.selection.names import RECOVERIES, SELECTORS
 
-SELECTORS = {
-    "random": rs.RandomSelection,
-    "meb": rs.MEBClustering,
-    "hull": rs.ConvexConcaveHull,
-    "fisher": rs.FisherTreeFilter,
-    "tree": rs.TreeDirectedSampling,
-    "cascade": rs.CascadeSelection,
-}
-RECOVERIES = {
-    "margin": rs.MarginRecovery,
-    "cluster": rs.ClusterRecovery,
-    "neighbor": rs.NeighborRecovery,
-}
 REAL_SETS = [
     "ijcnn1",
     "cod_rna",
@@ -43,19 +29,6 @@ REAL_SETS = [
     "covtype-30k",
     "mnist-20k",
 ]
-
-
-class _Watched(rs.MarginRecovery):
-    """Runs another recovery, and notes the rows that it brings back."""
-
-    def __init__(self, recovery: Any) -> None:
-        super().__init__()
-        self.recovery = recovery
-
-    def recover(self, source: Any, first: Any, limit: int) -> Any:
-        found = self.recovery.recover(source, first, limit)
-        self.rows = np.union1d(found.block.rows, first.model.support.rows)
-        return found
 
 
 def _accuracy(model: Any, problem: Problem) -> float:
@@ -75,14 +48,18 @@ class _Measured(NamedTuple):
 
 
 def _measure(problem: Problem, support: Any, selector: Any, recovery: Any) -> _Measured:
-    watched = _Watched(recovery)
-    watched.rows = support  # a set that stage 1 takes whole needs no recovery
-    model = rs.TwoStageSVC(**problem.parameters, selector=selector, recovery=watched, finish="none")
-    sizes = [s.rows_in for s in model.fit(problem.X, problem.y).report_.stages if "stage" in s.name]
-    found, accuracy = 100 * np.isin(support, watched.rows).mean(), _accuracy(model, problem)
-    model.set_params(recovery=recovery, finish="exact")
-    seconds, _ = timed(lambda: model.fit(problem.X, problem.y), 3, enough=0.4)
-    return _Measured(sizes[0], sizes[-1], found, accuracy, seconds)
+    svm = rs.TwoStageSVC(**problem.parameters, selector=selector, recovery=recovery, finish="exact")
+    chosen = rs.Plan(svm, problem.X, problem.y).select()
+    first, rows = chosen.solve(), chosen.compute().rows
+    if len(rows) == len(problem.y):  # a set that stage 1 takes whole needs no recovery
+        model, reached = first.compute(), rows
+    else:
+        model = first.recover().solve().compute()
+        reached = np.union1d(model.recovered_, first.compute().support_)
+    sizes = len(rows), model.report_.stages[-1].rows_in
+    seconds, _ = timed(partial(svm.fit, problem.X, problem.y), 3, enough=0.4)
+    found = 100 * np.isin(support, reached).mean()
+    return _Measured(*sizes, found, _accuracy(model, problem), seconds)
 
 
 def table(folder: Path, names: list[str]) -> None:
@@ -93,12 +70,12 @@ def table(folder: Path, names: list[str]) -> None:
         problem = PROBLEMS[name](folder)
         exact = rs.TwoStageSVC(**problem.parameters).fit(problem.X, problem.y)
         title = f"{name} ({_accuracy(exact, problem):.2f})"
-        for short, selector in SELECTORS.items():
+        for short in SELECTORS:
             if sp.issparse(problem.X) and short in ("hull", "fisher", "tree"):
                 continue
-            ours = _measure(problem, exact.support_, selector(), rs.MarginRecovery())
+            ours = _measure(problem, exact.support_, short, "margin")
             same_size = rs.RandomSelection(ours.first_rows)
-            uniform = _measure(problem, exact.support_, same_size, rs.MarginRecovery())
+            uniform = _measure(problem, exact.support_, same_size, "margin")
             cells = map("{} ({})".format, ours.cells(), uniform.cells())
             print_row(title, short, f"{ours.first_rows:,}", *cells)
             times.setdefault(short, {})[name], title = ours.exact_seconds, ""
@@ -115,8 +92,8 @@ def recoveries(folder: Path, names: list[str]) -> None:
         problem = PROBLEMS[name](folder)
         support = rs.TwoStageSVC(**problem.parameters).fit(problem.X, problem.y).support_
         for short in ("random", "meb"):
-            for kind, recovery in RECOVERIES.items():
-                parts = {"selector": SELECTORS[short](), "recovery": recovery()}
+            for kind in RECOVERIES:
+                parts = {"selector": short, "recovery": kind}
                 *cells, exact = _measure(problem, support, **parts).cells()
                 model = rs.TwoStageSVC(**problem.parameters, **parts, finish="none")
                 seconds, _ = timed(partial(model.fit, problem.X, problem.y), 3, 0.4)
@@ -126,27 +103,14 @@ def recoveries(folder: Path, names: list[str]) -> None:
             print_row(name, "SVC", *[""] * 5, timed(partial(svc.fit, problem.X, problem.y))[0])
 
 
-class _Selected(Exception):
-    pass
-
-
 def _select(folder: Path, short: str, n_rows: int) -> tuple[float, int, int]:
-    """The time, memory and size of a fit up to the end of its selection."""
-    stages = []
-
-    def stop_after_selection(event: Any) -> None:
-        if isinstance(event, StageFinished):
-            stages.append(event)
-            if event.name == "select":
-                raise _Selected
-
-    model = rs.TwoStageSVC(**SETTINGS["overlap"], selector=SELECTORS[short](), finish="none")
-    with added_memory() as peak, listening(stop_after_selection):
+    """The time, memory and size of a survey and a selection."""
+    svm = rs.TwoStageSVC(**SETTINGS["overlap"], finish="none", memory_limit="2GB")
+    with added_memory() as peak:
         for size in (50_000, n_rows):  # the first loads the compiled code
-            stages.clear()
-            with suppress(_Selected):
-                model.set_params(memory_limit="2GB").fit(write_set(folder, "overlap", size))
-    return sum(stage.seconds for stage in stages), peak(), stages[-1].rows_out
+            plan = rs.Plan(svm, write_set(folder, "overlap", size)).select(short)
+            seconds, rows = timed(plan.compute)
+    return seconds, peak(), len(rows)
 
 
 def scale(folder: Path) -> None:

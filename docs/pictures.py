@@ -53,21 +53,19 @@ def draw_selectors() -> None:
 
 
 def draw_method() -> None:
-    selector = rs.MEBClustering(200)
-    model = rs.TwoStageSVC(C=10, gamma=1, selector=selector, recovery=rs.ClusterRecovery()).fit(
-        X, Y
-    )
-    few = selector.fit_resample(X, Y)
-    first = rs.TwoStageSVC(C=10, gamma=1).fit(*few)
-    figure, axes = plt.subplots(1, 3, figsize=(10.5, 2.9), layout="constrained")
+    chosen = rs.Plan(rs.TwoStageSVC(C=10, gamma=1), X, Y).select(rs.MEBClustering(200))
+    first = chosen.solve()
+    near = first.recover(rs.ClusterRecovery())
+    panels = {
+        f"1. Select {len(chosen.compute()):,} of {len(Y):,} rows": chosen,
+        "2. Solve a first SVM on them": first,
+        f"3. Recover {len(near.compute()):,} nearby rows": near,
+        "4. Solve again, and prove": near.solve().prove(),
+    }
+    figure, axes = plt.subplots(1, 4, figsize=(10.5, 2.3), layout="constrained")
     plt.setp(axes, **FRAME)  # first, so that the boundaries reach the edges
-    rs.plots.selection(selector, X, Y, ax=axes[0], legend=False)
-    rs.plots.boundary(first, *few, ax=axes[1], legend=False)
-    axes[1].collections[0].set_facecolor(axes[0].collections[1].get_facecolor())
-    rs.plots.boundary(model, X, Y, ax=axes[2], legend=False)
-    axes[0].set_title(f"1. Select {len(few[1]):,} representatives of {len(Y):,} rows")
-    axes[1].set_title("2. Train a first SVM on them")
-    axes[2].set_title("3. Recover nearby rows, refit, and prove")
+    for ax, (title, plan) in zip(axes, panels.items(), strict=True):
+        rs.plots.step(plan, ax=ax, legend=False).set_title(title)
     save_figure("method", figure)
 
 

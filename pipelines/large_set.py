@@ -63,8 +63,11 @@ def main() -> None:
     with Client(options.scheduler) if options.scheduler else Client(**local) as client:
         print("Dashboard:", client.dashboard_link)
         data = write_set(options.folder, options.problem, int(options.rows))
-        model = rs.TwoStageSVC(**SETTINGS[options.problem], memory_limit=options.memory_limit)
-        model.set_params(checkpoint=options.folder / "checkpoints", verbose=True).fit(data)
+        svm = rs.TwoStageSVC(**SETTINGS[options.problem], memory_limit=options.memory_limit)
+        svm.set_params(checkpoint=options.folder / "checkpoints", verbose=True)
+        plan = svm.plan(data)  # which chooses its finish by the size, and resumes
+        print(plan)
+        model = plan.compute()
     rs.save(model, options.folder / f"{options.problem}.rsvm")
 
     print(model.report_)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, NoReturn, Protocol, Self
 
 import dask.threaded
 from sklearn.base import clone
@@ -101,10 +101,11 @@ class Plan:
     def __init__(
         self, estimator: Planner, X: Any, y: Any = None, sample_weight: Any = None
     ) -> None:
-        if not hasattr(estimator, "_first_state"):
+        if isinstance(estimator, type) or not hasattr(estimator, "_first_state"):
             raise TypeError(
                 "A Plan needs a TwoStageSVC, a TwoStageSVR or a TwoStageOneClassSVM, and got a "
-                f"{type(estimator).__name__}."
+                f"{type(estimator).__name__}. For a Pipeline, pass its last step, with the rows "
+                "that its other steps transformed."
             )
         self._start = estimator._first_state(X, y, sample_weight)
         self.estimator: Any = clone(estimator)
@@ -165,6 +166,10 @@ class Plan:
             plan._nodes[0].state = replace(plan._start, data=data, n_passes=1)
         state, nodes = plan._remainder()
         return _published(plan.estimator, compute(plan.estimator, state, nodes, plan._gives_rows))
+
+    def visualize(self, **options: Any) -> Any:
+        """Draw the tasks that are still to run. It takes the options of `dask.visualize`."""
+        return dask.visualize(self, **options)
 
     @property
     def steps(self) -> list[tuple[str, Self]]:
@@ -263,6 +268,9 @@ class Plan:
 
     def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return partial(_first_published, self.estimator), ()
+
+    def __dask_postpersist__(self) -> NoReturn:
+        raise TypeError("A Plan cannot be persisted. Its own compute() keeps each stage's result.")
 
     __dask_optimize__ = None
     __dask_scheduler__ = staticmethod(dask.threaded.get)

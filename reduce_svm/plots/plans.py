@@ -13,7 +13,7 @@ from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.targets import without_labels
 from reduce_svm.dataset.unlabelled import labelled_rows
 from reduce_svm.pipeline.plan import Plan
-from reduce_svm.pipeline.results import Rows
+from reduce_svm.pipeline.results import ChosenRows
 from reduce_svm.plots.layers import SIZE, draw_model, draw_rows, label
 from reduce_svm.plots.style import axes_or_new
 from reduce_svm.plots.view import MOST_ROWS, View, view_of
@@ -66,7 +66,7 @@ def _background(plan: Plan) -> tuple[View, Array]:
 def _draw(ax: Any, view: View, classes: Array, plan: Plan, legend: bool) -> Any:
     *earlier, (name, _) = plan.steps
     result, keys = plan.compute(), {}
-    if isinstance(result, Rows):
+    if isinstance(result, ChosenRows):
         draw_rows(ax, view, classes, _thinned(result))
         ax.set_title(f"{name}: {len(result):,} of {view.n_rows:,} rows")
     else:
@@ -77,6 +77,6 @@ def _draw(ax: Any, view: View, classes: Array, plan: Plan, legend: bool) -> Any:
     return label(ax, view, classes, keys if legend else None)
 
 
-def _thinned(rows: Rows) -> Block:
+def _thinned(rows: ChosenRows) -> Block:
     block = Block(rows.X) if rows.y is None else Block(rows.X, rows.y)
     return block.take(np.sort(np.random.default_rng(0).permutation(len(rows))[:MOST_ROWS]))

@@ -32,5 +32,6 @@ class RandomSelection(Selector):
         return 0
 
     def select(self, source: Source) -> Selection:
-        floor = CLASS_FLOOR if self.n_samples is None else 1
-        return Selection(source.draw(self.sample_size(source.size), floor))
+        if self.n_samples is None:
+            return Selection(source.draw(source.size, CLASS_FLOOR))
+        return Selection(source.draw(self.n_samples * source.copies))

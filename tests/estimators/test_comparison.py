@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 import reduce_svm as rs
-from reduce_svm.events import Stage, listening
+from reduce_svm.events import StageFinished, listening
 from tests.samples import checkerboard
 
 X, y = checkerboard(4000)
@@ -23,7 +23,7 @@ def test_all_six_are_tried_and_share_a_survey():
     with listening(events.append):
         table = rs.compare_selectors(SVM, X, y)
     assert list(table.index) == ["random", "meb", "hull", "fisher", "tree", "cascade"]
-    names = [event.name for event in events if isinstance(event, Stage)]
+    names = [event.name for event in events if isinstance(event, StageFinished)]
     assert names.count("survey") == 3  # each of the two trees needs a larger sample
     assert names.count("stage 2") == 6
     assert (table.stage_2_score > 0.9).all() and (table.seconds > table.select_seconds).all()

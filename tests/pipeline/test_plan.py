@@ -156,6 +156,7 @@ def test_regression_counts_and_gives_source_rows():
     rows, targets = waves(3000)
     chosen = rs.Plan(rs.TwoStageSVR(epsilon=0.5), rows, targets).select(rs.RandomSelection(400))
     near = chosen.solve().recover()
+    assert len(chosen.compute()) == 400
     for kept in (chosen.compute(), near.compute()):
         assert len(np.unique(kept.rows)) == len(kept) < 3000
         assert_allclose(kept.y, targets[kept.rows], atol=1e-14)
@@ -230,6 +231,8 @@ def test_stages_out_of_order_are_refused_at_once():
             build()
     with pytest.raises(TypeError, match="NuSVC"):
         rs.Plan(rs.machines.NuSVC(), X, y)
+    with pytest.raises(TypeError, match=r"compute\(\) keeps"):
+        dask.persist(root.select())
 
 
 def test_a_plan_that_was_cut_short_is_not_kept():

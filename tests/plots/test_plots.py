@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import reduce_svm as rs
-from reduce_svm.events import Stage, listening
+from reduce_svm.events import StageFinished, listening
 
 X, Y, _ = rs.synthetic.arrays(rs.synthetic.line(9_000))
 WIDE = np.column_stack([X, X[:, ::-1] ** 0.5])
@@ -154,7 +154,7 @@ def test_steps_draws_each_of_a_plans_results_and_computes_none_again():
     final.compute()
     with listening(events.append):
         panels = rs.plots.steps(final)
-    assert not [event for event in events if isinstance(event, Stage)]
+    assert not [event for event in events if isinstance(event, StageFinished)]
     names = [ax.get_title().split(":")[0] for ax in panels]
     assert names == ["select", "solve", "recover", "solve", "prove"]
     select, first, recover, _, prove = (prefix.compute() for _, prefix in final.steps)
@@ -178,7 +178,7 @@ def test_any_plan_on_files_is_drawn(svm, rows, tmp_path):
     pd.DataFrame(rows).assign(y=Y[:400]).to_csv(tmp_path / "rows.csv", index=False)
     data = rs.read(tmp_path / "rows.csv", target="y")
     first = rs.Plan(svm, data).select(rs.RandomSelection(80)).solve()
-    for plan, n_solved in ((first, len(first.steps[0][1].compute())), (svm.plan(data), 0)):
+    for plan, n_solved in ((first, 80), (svm.plan(data), 0)):
         ax = rs.plots.step(plan)
         drawn = [len(points(ax, layer)) for layer in range(3)]
         assert drawn == [400, n_solved, len(plan.compute().support_)]
