@@ -1,41 +1,11 @@
 """Exact kernel SVMs on large data: select, train, recover, prove."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from reduce_svm.public import FAMILIES, HOMES, VERSION, public_object
 
-# Imported on first use, so that the command line can answer `--help` without loading Numba.
-_HOMES = {
-    "CascadeSelection": "selection.cascade",
-    "ClusterRecovery": "selection.cluster_recovery",
-    "ConvexConcaveHull": "selection.hull",
-    "Dataset": "readers",
-    "FisherTreeFilter": "selection.fisher",
-    "MEBClustering": "selection.meb",
-    "MarginRecovery": "selection.margin_recovery",
-    "MemoryLimitError": "pipeline.memory",
-    "NeighborRecovery": "selection.neighbor_recovery",
-    "PathSearchCV": "estimators.search",
-    "Plan": "pipeline.plan",
-    "RandomSelection": "selection.random",
-    "Recovery": "selection.recovery",
-    "Selector": "selection.selector",
-    "TableEncoder": "estimators.encoder",
-    "TreeDirectedSampling": "selection.tree_sampling",
-    "TwoStageOneClassSVM": "estimators.one_class",
-    "TwoStageSVC": "estimators.svc",
-    "TwoStageSVR": "estimators.svr",
-    "compare_selectors": "estimators.comparison",
-    "evaluate": "persistence.evaluation",
-    "export_libsvm": "persistence.libsvm_model",
-    "load": "persistence.model_file",
-    "read": "readers",
-    "save": "persistence.model_file",
-    "write_predictions": "persistence.predictions",
-}
-FAMILIES = ("linear", "machines", "sums")  # modules of further estimators
-__all__ = [*_HOMES, *FAMILIES, "synthetic"]  # without `plots`, which needs matplotlib
+__version__ = VERSION
+__all__ = [*HOMES, *FAMILIES, "synthetic"]  # without `plots`, which needs matplotlib
 
 if TYPE_CHECKING:
     from reduce_svm import linear as linear
@@ -72,11 +42,7 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plots", "synthetic", *FAMILIES):
-        return import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return public_object(name)
 
 
 def __dir__() -> list[str]:

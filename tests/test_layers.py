@@ -1,4 +1,5 @@
 import ast
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import reduce_svm
 ROOT = Path(reduce_svm.__file__).parent
 # From the bottom up. A module may import from its own layer and from those before it.
 LAYERS = [
+    "public",
     "arrays",
     "checks",
     "events",
@@ -34,24 +36,45 @@ LAYERS = [
     "sums",
     "persistence",
     "plots",
+    "__init__",
     "cli",
+    "__main__",
 ]
-MODULES = [path for path in sorted(ROOT.rglob("*.py")) if not path.match("reduce_svm/__*")]
+TREES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): (
+        ast.parse(path.read_text())
+    )
+    for path in sorted(ROOT.rglob("*.py"))
+}
 
 
-def imported_layers(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("reduce_svm."):
-            yield node.module.split(".")[1]
+def imported_by(module):
+    """The package's modules that it imports anywhere: also in functions, or only for types."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in TREES)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{module} has a relative import"
+            for alias in node.names if node.module in TREES else ():
+                yield name if (name := f"{node.module}.{alias.name}") in TREES else node.module
+
+
+def layer_of(module):
+    return module.split(".")[1] if "." in module else "__init__"
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_downward(layer):
     allowed = LAYERS[: LAYERS.index(layer) + 1]
-    own = [path for path in MODULES if path.relative_to(ROOT).parts[0] in (layer, f"{layer}.py")]
-    upward = {(path.name, n) for path in own for n in imported_layers(path) if n not in allowed}
-    assert own and not upward
+    own = [module for module in TREES if layer_of(module) == layer]
+    assert own and not {(a, b) for a in own for b in imported_by(a) if layer_of(b) not in allowed}
 
 
 def test_every_module_has_a_layer():
-    assert {Path(path.relative_to(ROOT).parts[0]).stem for path in MODULES} == set(LAYERS)
+    assert set(map(layer_of, TREES)) == set(LAYERS)
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for tree in TREES.values() for node in ast.walk(tree))
+    counts = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert counts and not [name for name, count in counts.items() if count > 1]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import reduce_svm
 from reduce_svm.archive import FilePath, read_archive, refusing_damage, require, write_archive
 from reduce_svm.arrays import is_a
 from reduce_svm.dataset.sources import InputPath, refuse_overwriting
 from reduce_svm.persistence.scaling import best_of, inputs_of
 from reduce_svm.persistence.steps import pack_model, unpack_model
+from reduce_svm.public import VERSION
 
 _KIND, _VERSION = "reduce-svm model", 1
 
@@ -47,7 +47,7 @@ def save(model: Any, path: FilePath, *, columns: dict[str, Any] | None = None) -
         steps = pack_pipeline(model)
     else:
         steps = {"pipeline": False, "scalers": [], "model": [None, pack_model(model)]}
-    tree = {"written_by": reduce_svm.__version__, **steps, "columns": columns or {}}
+    tree = {"written_by": VERSION, **steps, "columns": columns or {}}
     refuse_overwriting(path, [source for source in inputs_of(model) if not source.is_model])
     write_archive(path, _KIND, _VERSION, tree)
 

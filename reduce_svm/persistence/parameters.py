@@ -2,15 +2,14 @@
 
 import os
 from importlib import import_module
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-import reduce_svm
 from reduce_svm.archive import require
+from reduce_svm.public import FAMILIES, HOMES, public_object
 
 # scikit-learn's, with the attributes that hold one number for each feature.
 SCALERS: dict[str, tuple[str, ...]] = {
@@ -52,9 +51,8 @@ def unsupported(value: Any) -> TypeError:
 def _listed_class(name: str) -> Any:
     if name in SCALERS:
         return getattr(import_module("sklearn.preprocessing"), name)
-    families = (getattr(reduce_svm, family) for family in reduce_svm.FAMILIES)
-    homes = (home for home in chain([reduce_svm], families) if name in home.__all__)
-    public = next((getattr(home, name) for home in homes), None)
+    listed = (getattr(f, name) for f in map(public_object, FAMILIES) if name in f.__all__)
+    public = public_object(name) if name in HOMES else next(listed, None)
     return public if isinstance(public, type) and issubclass(public, BaseEstimator) else None
 
 

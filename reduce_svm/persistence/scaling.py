@@ -10,13 +10,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-import reduce_svm
 from reduce_svm.arrays import is_a, to_dense
 from reduce_svm.dataset.block import Block
 from reduce_svm.dataset.dataset import Dataset
 from reduce_svm.dataset.numeric import numeric
 from reduce_svm.dataset.sources import InputPath
 from reduce_svm.estimators.base import BlockEstimator
+from reduce_svm.estimators.encoder import TableEncoder
 from reduce_svm.persistence.parameters import is_scaler
 
 
@@ -69,7 +69,7 @@ def model_input(model: Any, X: Any) -> tuple[Any, Dataset]:
 
 
 def _encodes(preprocessing: list[Any]) -> bool:
-    return bool(preprocessing) and type(preprocessing[0]) is reduce_svm.TableEncoder
+    return bool(preprocessing) and type(preprocessing[0]) is TableEncoder
 
 
 def _nameless(estimator: Any) -> Any:
