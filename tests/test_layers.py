@@ -1,5 +1,6 @@
 import ast
 from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -72,6 +73,12 @@ def test_imports_point_downward(layer):
 
 def test_every_module_has_a_layer():
     assert set(map(layer_of, TREES)) == set(LAYERS)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """`static_order` raises an error that lists the circle."""
+    graph = {module: set(imported_by(module)) for module in TREES}
+    assert set(TopologicalSorter(graph).static_order()) == set(TREES)
 
 
 def test_no_two_classes_share_a_name():

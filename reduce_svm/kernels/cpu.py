@@ -12,7 +12,7 @@ from reduce_svm.kernels import loops
 from reduce_svm.kernels.grid import Grid
 from reduce_svm.kernels.groups import Sources
 from reduce_svm.kernels.places import bounding_boxes
-from reduce_svm.kernels.points import Points
+from reduce_svm.kernels.space import Points
 from reduce_svm.kernels.weights import SharedWeights
 from reduce_svm.runtime.simd import aligned_empty
 from reduce_svm.runtime.threads import run_tickets

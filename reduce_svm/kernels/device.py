@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import cpu
 from reduce_svm.kernels.cuda import primitives as cuda
-from reduce_svm.kernels.points import Points
+from reduce_svm.kernels.space import Points
 from reduce_svm.kernels.weights import SharedWeights
 
 

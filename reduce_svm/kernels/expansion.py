@@ -12,9 +12,8 @@ from reduce_svm.arrays import Array, Matrix, combine_rows, dense_parts
 from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 
 _NARROW = 64  # columns up to which a dense copy of a block of sparse rows is no burden
 

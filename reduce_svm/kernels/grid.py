@@ -21,7 +21,7 @@ from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.groups import grouped
 from reduce_svm.kernels.places import bounding_boxes
-from reduce_svm.kernels.points import Points
+from reduce_svm.kernels.space import Points
 from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.jit import inline, no_alloc
 from reduce_svm.runtime.simd import (

@@ -8,8 +8,7 @@ from reduce_svm.arrays import Array, Matrix
 from reduce_svm.kernels import loops
 from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.points import Points
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 
 
 def _embed(X: Matrix, centres: Matrix) -> tuple[Points, Points]:

@@ -2,7 +2,7 @@
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels.device import device_of
-from reduce_svm.kernels.points import Points
+from reduce_svm.kernels.space import Points
 from reduce_svm.kernels.weights import SharedWeights
 
 __all__ = ["SharedWeights", "kernel_sum", "kernel_sums", "tile"]

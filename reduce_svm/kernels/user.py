@@ -18,9 +18,8 @@ from reduce_svm.kernels.expansion import WeightedCentres, expansion_of
 from reduce_svm.kernels.groups import Sources
 from reduce_svm.kernels.kernel import Family, Kernel
 from reduce_svm.kernels.plain import plain_sums
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.rounding import HIGHER_ORDERS, unit_roundoff
-from reduce_svm.kernels.space import Space, choose_space
+from reduce_svm.kernels.space import Points, Space, choose_space
 from reduce_svm.kernels.weights import SharedWeights
 from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.runtime.simd import item, take_ticket

@@ -19,9 +19,8 @@ from reduce_svm.estimators.base import resolved_kernel
 from reduce_svm.execution.passes import fold
 from reduce_svm.kernels.expansion import Expansion
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import tile
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.linear.chunk import Chunk
 from reduce_svm.linear.features import FeatureMap
 from reduce_svm.pipeline.job import Job

@@ -9,9 +9,8 @@ from scipy.linalg import cho_solve, solve_triangular
 from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import tile
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.model import PairwiseModel
 from reduce_svm.solver.pool import pool_order

@@ -8,8 +8,7 @@ import numpy as np
 from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.kernels.device import Device, device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
-from reduce_svm.kernels.points import Points
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 
 # What float32 adds to a kernel sum, for each unit of the weights' norm and of the kernel's values.
 # It is an estimate from above, and no bound: that is in `kernels/rounding.py`.

@@ -17,9 +17,8 @@ from reduce_svm.arrays import Array, Matrix, positions_by_code, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.expansion import WeightedCentres, expansion_of
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.devices import cached_per_device
 from reduce_svm.runtime.jit import no_alloc
 from reduce_svm.solver.pair_sums import Use, scan_pairs

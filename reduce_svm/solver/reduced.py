@@ -20,9 +20,8 @@ from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from reduce_svm.arrays import Array, take_rows
 from reduce_svm.dataset.block import Block
 from reduce_svm.kernels.device import device_of
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sums, tile
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.threads import check_stop
 from reduce_svm.solver.gram import FLOAT32_ERROR
 from reduce_svm.solver.model import PairwiseModel, pair_table

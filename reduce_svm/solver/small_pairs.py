@@ -11,7 +11,7 @@ import numpy as np
 
 from reduce_svm.arrays import Array
 from reduce_svm.kernels import loops
-from reduce_svm.kernels.points import Points
+from reduce_svm.kernels.space import Points
 from reduce_svm.runtime.jit import jit
 from reduce_svm.runtime.simd import lanes
 from reduce_svm.runtime.threads import thread_map

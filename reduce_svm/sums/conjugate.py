@@ -16,9 +16,8 @@ from reduce_svm.arrays import Array, Matrix, take_rows
 from reduce_svm.kernels.device import device_of
 from reduce_svm.kernels.kernel import Kernel, overflow_error
 from reduce_svm.kernels.places import order_by_place
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import kernel_sum
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.blas import serial_blas
 from reduce_svm.runtime.threads import allowed_threads, thread_map
 from reduce_svm.solver.centres import diagonal, pivoted_cholesky

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from reduce_svm.kernels import cpu
 from reduce_svm.kernels.kernel import Kernel
-from reduce_svm.kernels.points import Points
 from reduce_svm.kernels.primitives import SharedWeights, kernel_sum, kernel_sums, tile
-from reduce_svm.kernels.space import Space
+from reduce_svm.kernels.space import Points, Space
 from reduce_svm.runtime.threads import Stopped, allow
 from tests.oracles import kernel_matrix
 from tests.samples import with_int64_indices
