@@ -73,8 +73,8 @@ def test_every_parameter_reaches_the_estimator(run):
 
 def test_every_selector_and_recovery_has_a_name():
     public = {name: getattr(rs, name) for name in rs.__all__}
-    for method, table in [("select", SELECTORS), ("recover", RECOVERIES)]:
-        named = {name for name in public if hasattr(public[name], method)} - {"Selector"}
+    for base, table in [(rs.Selector, SELECTORS), (rs.Recovery, RECOVERIES)]:
+        named = {name for name, kind in public.items() if base in getattr(kind, "__mro__", ())[1:]}
         assert named == set(table.values())
 
 
