@@ -28,6 +28,13 @@ def test_the_page_on_plans(capsys):
     assert names["model"].report_.exact and len(names["models"]) == 2
 
 
+def test_the_recipes_for_a_recovery_and_a_selector(capsys):
+    page = (ROOT / "docs/extending.md").read_text().partition("## A new kernel")[0]
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names := {})
+    assert "Exact: the KKT gap over all 20,000" in capsys.readouterr().out
+    assert 0 < len(names["near"].compute()) < 10_000
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

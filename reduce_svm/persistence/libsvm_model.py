@@ -15,7 +15,7 @@ from reduce_svm.estimators.svc import TwoStageSVC
 from reduce_svm.estimators.user_kernel import refuse_user_kernel
 from reduce_svm.persistence.scaling import inputs_of, steps_of
 
-_KERNEL_TYPES = {"poly": "polynomial"}
+_KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 _LABELS_SHOWN = 25
 
 
@@ -34,6 +34,8 @@ def export_libsvm(model: Any, path: FilePath) -> None:
     if not isinstance(svc, TwoStageSVC):
         raise TypeError(f"Only a TwoStageSVC can be exported, and this is a {type(svc).__name__}.")
     refuse_user_kernel(svc._model, "A LIBSVM model")
+    if svc._model.kernel.name not in _KERNEL_TYPES:
+        raise ValueError(f"LIBSVM has no {svc._model.kernel.name} kernel. Use save() instead.")
     refuse_calibrated(svc.calibrated(), "A LIBSVM model")
     if earlier:
         names = " and ".join(type(step).__name__ for step in earlier)
@@ -55,7 +57,7 @@ def export_libsvm(model: Any, path: FilePath) -> None:
 def _lines(svc: TwoStageSVC) -> Iterator[str]:
     model, kernel = svc._model, svc._model.kernel
     yield "svm_type c_svc"
-    yield f"kernel_type {_KERNEL_TYPES.get(kernel.name, kernel.name)}"
+    yield f"kernel_type {_KERNEL_TYPES[kernel.name]}"
     yield from (f"degree {kernel.degree}", f"gamma {kernel.gamma}", f"coef0 {kernel.coef0}")
     yield from (f"nr_class {model.n_classes}", f"total_sv {len(model.coef)}")
     yield f"rho {_spaced(-model.bias)}"

@@ -1,6 +1,7 @@
 import pickle
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import reduce_svm as rs
+from reduce_svm.kernels.kernel import Kernel
 from tests.samples import blobs
 
 CASES = pytest.mark.parametrize(
@@ -63,3 +65,10 @@ def test_an_export_that_would_lose_something_is_refused(tmp_path, model, message
     with pytest.raises(ValueError, match=message):
         rs.export_libsvm(model.fit(*blobs(60, 2, 3)), tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_kernel_that_libsvm_lacks_is_refused(tmp_path):
+    model = rs.TwoStageSVC().fit(*blobs(60, 2, 3))
+    model._model = replace(model._model, kernel=Kernel("epanechnikov"))
+    with pytest.raises(ValueError, match="no epanechnikov kernel"):
+        rs.export_libsvm(model, tmp_path / "model")
