@@ -19,6 +19,7 @@ from reduce_svm.solver.working_sets import WorkingSets
 _LEAST_ROOM = 32 << 20  # bytes for a set's kernel values, from the share that passes leave idle
 _STEPS_A_ROW = 20  # of a working set, in one round
 _LEAST_WIDTH = 0.05  # of a band that is to last
+_LAST_PATIENCE = 100_000  # steps
 _INNER_TOL = 0.9  # of tol, so that a set's rounding leaves the true gap below it
 
 
@@ -45,6 +46,8 @@ class Descent:
     may_drop : bool
         Whether rows far from the margin may be dropped for good. Their bounds then close on their
         multipliers, and their residuals fall out of step.
+    resolution : float
+        Below this gap, times the norm, a multiplier's last digit matters, and it gives up sooner.
     """
 
     steps: Steps
@@ -52,6 +55,7 @@ class Descent:
     patience: float
     limits: Limits
     may_drop: bool = False
+    resolution: float = 0.0
     stalled: bool = False
     _set_aside: list[tuple[Array, Array]] = field(default_factory=list)  # by each shrinking
     _dropped_support: int = 0
@@ -118,7 +122,8 @@ class Descent:
             return True
         if gap < course.best / 2:
             course.best, course.steps_at_best = gap, taken
-        self.stalled = not math.isfinite(gap) or taken - course.steps_at_best > self.patience
+        patience = _LAST_PATIENCE if gap < self.resolution * survey.norm else self.patience
+        self.stalled = not math.isfinite(gap) or taken - course.steps_at_best > patience
         return False
 
     def _run_on_one_tile(

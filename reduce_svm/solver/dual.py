@@ -30,6 +30,7 @@ ACCEPTED = 0.8  # of tol. The rest is for the proof's bound on its own rounding.
 _SPOT_ROWS = 96  # that are rechecked first
 _SPOT_SAFETY = 6  # how far the gap may err, as a multiple of their worst error
 _AIM = 0.5  # of tol
+_LAST_DIGIT = float(np.finfo(np.float64).eps)  # of a multiplier
 _ATTEMPTS = 3
 _SAMPLE_SHARE, _SAMPLE_TOL = 1 / 8, 0.3
 _PATIENCE, _LITTLE_PATIENCE = 50_000_000, 3_000_000
@@ -117,7 +118,7 @@ def _solve(
     while not status:
         single, steps = gram.in_float32, _steps(gram, step)
         effort = _rounding_and_patience(gram, variables, tol, attempt)
-        descent = Descent(steps, *effort, limits, may_drop=checked and single)
+        descent = Descent(steps, *effort, limits, checked and single, _LAST_DIGIT * gram.ceiling)
         if attempt and strategies.float64_polishing(gram, tol):
             # The last digits move few rows, and those were just rechecked.
             descent.run_part(gram, variables, _borderline(steps, variables), tol / 2, precise=True)

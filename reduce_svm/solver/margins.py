@@ -14,12 +14,12 @@ from reduce_svm.solver.model import PairwiseModel, pair_table
 
 # These choose only how a row is computed. The bounds hold at any values.
 _FINE = 1 / 16  # of tol: an error in float64 that is not worth extended precision
-_SCREENING_ERROR = 0.05  # and one in float32 that leaves few rows in doubt
-_GRID_ERROR = 1.0  # on a grid, a tighter bound would take a second sum of all rows
-_WORTH_SCREENING = 2e7  # multiply-adds
+_SCREENING_ERROR = 0.05  # and one in float32 that leaves few rows in doubt: mnist, covtype
+_GRID_ERROR = 1.0  # on a grid, a tighter bound would take a second sum of all rows: checkerboard
+_WORTH_SCREENING = 2e7  # multiply-adds: tiny, shuttle
 _WIDEST_SCREENED = 5000  # stored values a row, beyond which float32's bound settles few rows
-_WORTH_A_COPY = 0.05  # the share of the rows, from which leaving them out pays
-_MANY_TERMS = 1000  # of a sum, from which looking for copies of rows costs little beside it
+_WORTH_A_COPY = 0.05  # the share of the rows, from which leaving them out pays: usps
+_MANY_TERMS = 1000  # of a sum, from which looking for copies of rows costs little: cod_rna, a9a
 
 
 class BoundedMargins:
