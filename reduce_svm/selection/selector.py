@@ -54,8 +54,10 @@ class Selector(BaseEstimator):
         """One summary of several, which come in the order of their rows."""
         return self.summarise(learned, Block.join(summaries))
 
-    def finish(self, learned: Any, summary: Any) -> Selection:
-        return Selection(summary)
+    def finish(self, learned: Any, summary: Any) -> Block | Selection:
+        """The representatives, from the summary of all rows."""
+        block: Block = summary
+        return block
 
     def count_passes(self) -> int:
         """The most that `select` takes."""
@@ -73,7 +75,8 @@ class Selector(BaseEstimator):
         return Pass("select", source.data, *steps)
 
     def _finish_on(self, learned: Any, engine: Engine, summary: Any) -> Selection:
-        return engine.call("select", self.finish, learned, summary)
+        kept = engine.call("select", self.finish, learned, summary)
+        return Selection(kept) if isinstance(kept, Block) else kept
 
     def represent(self, source: Source) -> Step[Selection]:
         """`select`, with a few random rows of any class that it missed."""

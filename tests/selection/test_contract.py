@@ -11,13 +11,14 @@ import scipy.sparse as sp
 from sklearn.base import clone
 
 import reduce_svm as rs
+from reduce_svm.dataset.block import Block
 from reduce_svm.selection.chain import Chain
 from tests import oracles
 from tests.samples import blobs, checkerboard, sparse_rows
 
 
 class NearestToMean(rs.Selector):
-    """The example of docs/selection.md."""
+    """The example of docs/extending.md."""
 
     def learn(self, source):
         return source.draw(source.size).X.mean(axis=0)
@@ -246,3 +247,24 @@ def test_lazy_selections_inside_a_pass_do_not_wait_for_its_threads():
     encoder = rs.TableEncoder(n_jobs=2).fit(kept)
     expected = rs.TableEncoder().fit(np.vstack([selector.fit_resample(X, y)[0]] * 4))
     np.testing.assert_allclose(encoder.transform(X), expected.transform(X), atol=1e-5)
+
+
+class FirstOfEachClass(rs.Selector):
+    """Its summaries are dictionaries, not blocks."""
+
+    def summarise(self, learned, block):
+        return {c: block.take(np.flatnonzero(block.y == c)[:1]) for c in np.unique(block.y)}
+
+    def merge(self, learned, summaries):
+        return {c: row for summary in reversed(summaries) for c, row in summary.items()}
+
+    def finish(self, learned, summary):
+        return Block.join(list(summary.values()))
+
+
+def test_a_selector_may_finish_with_a_block():
+    selector = FirstOfEachClass()
+    selector.fit_resample(da.from_array(X, chunks=(500, -1)), y)
+    firsts = np.sort(np.unique(y, return_index=True)[1])
+    np.testing.assert_array_equal(selector.sample_indices_.compute(), firsts)
+    assert rs.TwoStageSVC(selector=selector).fit(X, y).report_.exact
