@@ -1,6 +1,6 @@
 """Kernel sums that come with a bound on their error, in three precisions."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from reduce_svm.kernels.kernel import Kernel
 from reduce_svm.kernels.plain import plain_sums
 from reduce_svm.kernels.rounding import BOUNDS, Lengths, Terms
 from reduce_svm.kernels.weights import SharedWeights
+from reduce_svm.runtime.threads import thread_map
 
 _KEPT_WEIGHTS = 1 << 19  # beyond which each group lays out its own anew
 _KEPT_VALUES, _PARTS = 1 << 24, 8  # of the centres, beyond which they are embedded a part at a time
@@ -33,7 +34,7 @@ class BoundedExpansion:
     ) -> None:
         self._kernel, self._centres, self._weights = kernel, centres, weights
         self._groups, self._n_terms = groups, n_terms
-        self._expansions: dict[type, Expansion] = {}
+        self._terms: Terms | None = None
         self._shared: dict[tuple[int, int], SharedWeights] = {}
 
     def __call__(self, X: Matrix, group: Array, dtype: type, enough: float) -> tuple[Array, Array]:
@@ -45,16 +46,17 @@ class BoundedExpansion:
         large = n_centres * value_cost(self._centres) > _KEPT_VALUES and n_centres > 1
         if large and dtype is not np.longdouble:
             return self._in_parts(X, group, dtype, enough)
-        with np.errstate(all="ignore"):  # a bound that overflows is still true
-            if len(self._groups) == 1:
-                sums, errors = self._of_group(X, 0, dtype, enough)
-                return sums.T, np.broadcast_to(errors, sums.shape).T
-            sums, errors = np.empty(
-                (2, len(group), self._groups.shape[1]), _at_least_float64(dtype)
-            )
-            for number, rows in positions_by_code(group):
-                own = self._of_group(take_rows(X, rows), number, dtype, enough)
-                sums[rows], errors[rows] = own[0].T, own[1].T
+        if len(self._groups) == 1:
+            sums, errors = self._of_group(X, 0, dtype, enough)
+            return sums.T, np.broadcast_to(errors, sums.shape).T
+        sums, errors = np.empty((2, len(group), self._groups.shape[1]), _at_least_float64(dtype))
+
+        def fill(members: tuple[int, Array]) -> None:
+            number, rows = members
+            own = self._of_group(take_rows(X, rows), number, dtype, enough)
+            sums[rows], errors[rows] = own[0].T, own[1].T
+
+        thread_map(fill, positions_by_code(group))
         return sums, errors
 
     def _in_parts(self, *arguments: Any) -> tuple[Array, Array]:
@@ -65,40 +67,40 @@ class BoundedExpansion:
             total = total + np.array(part(*arguments))
         return total[0], total[1]
 
+    @np.errstate(all="ignore")  # a bound that overflows is still true
     def _of_group(self, X: Matrix, group: int, dtype: type, enough: float) -> tuple[Array, Array]:
         """The sums, of shape (m, n), and their errors, which broadcast to that."""
         error_bound = BOUNDS.get(self._kernel.name)
         if error_bound is None or dtype is np.longdouble or not self._weights.nnz:
             weights = self._weights[:, self._groups[group]]
             return plain_sums(self._kernel, X, self._centres, weights, self._n_terms, dtype)
-        if dtype not in self._expansions:
-            arguments = (self._kernel, self._centres, self._weights, dtype is np.float64)
-            self._expansions[dtype] = Expansion(*arguments)
-        expansion = self._expansions[dtype]
+        expansion = self._double if dtype is np.float64 else self._single
+        if self._terms is None:  # which are the same in either precision
+            self._terms = Terms.of(expansion.space, self._centres, self._weights, self._n_terms)
         space, terms = expansion.space, self._terms.take(self._groups[group])
+        part = partial(self._part, expansion, group)
         rows = Lengths.of(space, X)
         errors = error_bound(space, terms, rows.largest(), None)
         if errors.max() <= enough:
-            return expansion(X, self._part(group)), errors
+            return expansion(X, part(0)), errors
         if not space.kernel.decays:
-            return expansion(X, self._part(group)), error_bound(space, terms, rows, None)
+            return expansion(X, part(0)), error_bound(space, terms, rows, None)
         # Summed apart, the two signs also give the sum of the terms' magnitudes, at no more cost.
-        gains, losses = np.split(expansion(X, self._part(group, 1), self._part(group, -1)), 2)
+        gains, losses = np.split(expansion(X, part(1), part(-1)), 2)
         return gains + losses, error_bound(space, terms, rows, gains - losses)
 
-    @property
-    def _any_expansion(self) -> Expansion:
-        """One of the expansions, for what does not depend on precision."""
-        return next(iter(self._expansions.values()))
+    @cached_property
+    def _single(self) -> Expansion:
+        return Expansion(self._kernel, self._centres, self._weights, precise=False)
 
     @cached_property
-    def _terms(self) -> Terms:
-        return Terms.of(self._any_expansion.space, self._centres, self._weights, self._n_terms)
+    def _double(self) -> Expansion:
+        return Expansion(self._kernel, self._centres, self._weights, precise=True)
 
-    def _part(self, group: int, sign: int = 0) -> SharedWeights:
-        """A group's weights: all of them, or those of one sign."""
+    def _part(self, expansion: Expansion, group: int, sign: int) -> SharedWeights:
+        """A group's weights: those of one sign, or all for a sign of 0."""
         if (found := self._shared.get((group, sign))) is None:
-            expansion, outputs = self._any_expansion, self._groups[group]
+            outputs = self._groups[group]
             own = expansion.shared if len(self._groups) == 1 else expansion.shared_by(outputs)
             found = own.of_sign(sign) if sign else own
             if self._weights.nnz <= _KEPT_WEIGHTS:

@@ -118,7 +118,7 @@ class Band(NamedTuple):
     most: float  # the share of the rows that may stay, for shrinking to pay
 
 
-_BAND = Band(first=0.03, later=0.03, settled=0.3, settling=1.0, dropped=0.8, left=0.1, most=0.75)
+_BAND = Band(first=0.03, later=0.03, settled=0.3, settling=1.0, dropped=0.8, left=0.1, most=0.65)
 _EXPENSIVE_BAND = _BAND._replace(first=0.0, settled=0.15, settling=5.0, dropped=0.15, most=0.55)
 _GRID_BAND = _BAND._replace(first=0.1, later=0.1, left=0.15, most=0.3)  # further rows cost little
 _MOST_KEPT = 0.8  # the share of the rows up to which dropping the others pays
