@@ -63,14 +63,14 @@ class Descent:
     def run(self, gram: Gram, variables: Variables, tol: float, shrunk: bool = False) -> None:
         """Reach a gap of `tol`. `shrunk` says that a shrinking has already lowered it."""
         steps, course = self.steps, _Course(tol, self.steps.taken)
+        room = max(self.limits.cache_bytes, _LEAST_ROOM)
         if steps.grows_sets and gram.bare and len(gram) > strategies.SMALLEST_SET:
-            room = max(self.limits.cache_bytes, _LEAST_ROOM)
             most = min(strategies.LARGEST_SET, growth.largest_set(gram, room))
             if strategies.growing_set(gram, steps.survey(variables).n_free, most):
                 steps.taken += growth.grow(gram, variables, tol, self.rounding, most, self.limits)
         sets, rounds = WorkingSets(gram, steps), 0
         while not self._ends(variables, survey := sets.survey(variables), course):
-            if len(gram) <= sets.size:
+            if len(gram) <= sets.size or strategies.one_tile(gram, survey.n_free, room):
                 self._run_on_one_tile(gram, variables, course, survey)
                 return
             cached = isinstance(gram, CachedGram)
@@ -129,7 +129,7 @@ class Descent:
     def _run_on_one_tile(
         self, gram: Gram, variables: Variables, course: _Course, survey: DualSurvey
     ) -> None:
-        """For a problem no larger than a working set, whose tile is computed once."""
+        """For a problem whose whole tile is computed once."""
         steps, rows, square = self.steps, gram.device.arange(len(gram)), None
         while not self._ends(variables, survey, course):
             square = gram.square(rows) if square is None else square

@@ -126,18 +126,19 @@ def _solve(
             descent.run(gram, variables, max(_AIM * tol, FLOAT32_TOL * single))
         taken, attempt = taken + steps.taken, attempt + 1
         unchecked |= steps.taken > 0
-        gap = _gap(steps, variables)
+        gap = (last := steps.survey(variables)).gap
         if rough_above < gap <= accepted or (gap > accepted and limits.overdue):
             status = "converged" if gap <= accepted else "paused"
             break
         room = accepted - gap if checked else 0
         # What float64 leaves, the check finds in extended precision. A recheck would undo that.
-        error = FLOAT32_ERROR * gram.ceiling * steps.survey(variables).norm if single else 0.0
+        error = FLOAT32_ERROR * gram.ceiling * last.norm if single else 0.0
         if not checked or (single and not error < room / 2):
             rows = np.flatnonzero(_borderline(steps, variables) & unchecked)
             error = _recheck(gram, variables, target, rows, room)
+            last = steps.survey(variables)
         rounding = max(rounding, error if single else math.inf)
-        if _gap(steps, variables) <= accepted and error <= max(_BORDER, tol) / 4:
+        if last.gap <= accepted and error <= max(_BORDER, tol) / 4:
             status = "converged"
         elif single and (descent.stalled or error > _BORDER / 4 or attempt == _ATTEMPTS):
             gram, attempt = gram.to_float64(), 0
@@ -145,7 +146,6 @@ def _solve(
         elif descent.stalled or attempt == _ATTEMPTS:
             status = "stalled"
 
-    last = steps.survey(variables)
     variables.residual[variables.lower == variables.upper] = np.nan  # the rows that were dropped
     coef, residual = map(gram.device.fetch, variables[:2])
     return Solution(coef, residual, last.bias, last.top, last.bottom, taken, status, rounding)

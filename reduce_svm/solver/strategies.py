@@ -37,7 +37,7 @@ def _rule(applies: Rule[Facts]) -> Rule[Facts]:
 
 _EXPENSIVE = 96  # multiply-adds a kernel value, from which keeping it pays
 SMALLEST_SET = 256
-LARGEST_SET = 3000  # that grows: within the positions that a tagged vector can hold
+LARGEST_SET = 3000  # within the positions that a tagged vector, or a block of threads, can hold
 
 
 def is_expensive(gram: Gram) -> bool:
@@ -98,6 +98,16 @@ def growing_set(gram: Gram, n_free: float, most_rows: int) -> bool:
 
 
 # In each round
+
+_CHEAP_TILE = 6e7  # multiply-adds that cost less than a few rounds' bookkeeping
+
+
+@_rule
+def one_tile(gram: Gram, n_free: float, room: float) -> bool:
+    """Compute the whole kernel matrix once, and make all rows the working set [ijcnn1, a9a]."""
+    n = len(gram)
+    fits = n <= LARGEST_SET and (gram.space.on_gpu or gram.rows_within(room) == n)
+    return fits and (n * n * gram.points.cost <= _CHEAP_TILE or 4 * n_free > n)
 
 
 @_rule
