@@ -102,7 +102,7 @@ def test_the_objective_is_minimised_in_few_passes(case):
 
 
 def test_steps_that_rounding_blocks_go_on_in_float64(monkeypatch):
-    monkeypatch.setattr("reduce_svm.solver.reduced._HARMLESS_NOISE", np.inf)
+    monkeypatch.setattr("reduce_svm.solver.reduced._HARMLESS_ERROR", np.inf)
     X, y = known(rs.synthetic.line, 5000)
     assert_optimal(budget(C=3e4, gamma=0.004).fit(X, y), X, y)
 
