@@ -134,7 +134,11 @@ def _open(file: File) -> Any:
         # Zarr adds each chunk's name to the path, so the query goes beside it.
         url = url.removesuffix(query)
         options["params"] = parse_qsl(query[1:], keep_blank_values=True)
-    found = zarr.open(url, mode="r", storage_options=options or None)
+    if "::" in url:  # some releases of fsspec raise KeyError for a file that an archive lacks
+        missing = (FileNotFoundError, IsADirectoryError, NotADirectoryError, KeyError)
+        found = zarr.open(zarr.storage.FsspecStore.from_url(url, options, True, missing), mode="r")
+    else:
+        found = zarr.open(url, mode="r", storage_options=options or None)
     if isinstance(found, zarr.Group):
         names = sorted(found.array_keys())
         raise ValueError(f"{file} is a group. Add the name of an array to the path: {names[:10]}.")
