@@ -1,8 +1,7 @@
 """A plan reads nothing until it is computed, reads nothing twice, and gives `fit`'s model."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 import dask
 import dask.array as da
@@ -18,23 +17,11 @@ from sklearn.exceptions import ConvergenceWarning
 import reduce_svm as rs
 from reduce_svm.events import BudgetProgress, Planned, listening
 from tests import oracles
+from tests.pipeline.logged import LoggedPiece
 from tests.samples import blobs, checkerboard, waves
 
 X, y = checkerboard(6000)
 SVM, PIECES = rs.TwoStageSVC(C=10, gamma=20), 4
-
-
-@dataclass(frozen=True)
-class LoggedPiece:
-    """Notes each reading in a file, from whichever process."""
-
-    piece: object
-    log: Path
-
-    def blocks(self, block_bytes):
-        with self.log.open("a") as file:
-            file.write(".")
-        return self.piece.blocks(block_bytes)
 
 
 @pytest.fixture

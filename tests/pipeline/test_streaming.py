@@ -2,7 +2,7 @@
 
 import shutil
 import weakref
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import cloudpickle
@@ -18,22 +18,10 @@ from reduce_svm.execution.counting import counted
 from reduce_svm.execution.opening import open_engine
 from reduce_svm.execution.passes import added, fold, stream
 from tests import oracles
+from tests.pipeline.logged import LoggedPiece
 from tests.samples import checkerboard
 
 X, y = checkerboard(6000)
-
-
-@dataclass(frozen=True)
-class Logged:
-    """A piece that adds a byte to a file whenever it is read."""
-
-    piece: object
-    log: Path
-
-    def blocks(self, block_bytes):
-        with self.log.open("a") as file:
-            file.write(".")
-        return self.piece.blocks(block_bytes)
 
 
 @pytest.fixture
@@ -43,7 +31,7 @@ def compressed(tmp_path):
     data, log = rs.read(tmp_path / "rows.csv.gz", target="y"), tmp_path / "log"
     (piece,) = data.pieces
     with dask.config.set({"temporary-directory": str(tmp_path)}):
-        yield replace(data, pieces=(Logged(piece, log),)), lambda: log.stat().st_size
+        yield replace(data, pieces=(LoggedPiece(piece, log),)), lambda: log.stat().st_size
 
 
 @pytest.fixture(params=["threads", "cluster"])
