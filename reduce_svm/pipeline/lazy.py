@@ -49,8 +49,7 @@ def _start(stage: ReadingStage, engine: Engine, state: State) -> Step[State]:
 def _finish(stage: ReadingStage, state: State, started: float, engine: Engine, value: Any) -> State:
     run = _resumed(engine, state)
     result = stage.finish(run, state, value)
-    run.stages.append(
-        StageFinished(stage.name, *stage.counts(state, result), None, time.time() - started)
-    )
+    rows = stage.rows_in(state), stage.rows_out(result)
+    run.stages.append(StageFinished(stage.name, *rows, None, time.time() - started))
     run.n_passes += stage.count_passes()
     return result.recorded(run)

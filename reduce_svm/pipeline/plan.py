@@ -30,7 +30,7 @@ from reduce_svm.pipeline.run import Run
 from reduce_svm.pipeline.select import Select
 from reduce_svm.pipeline.solve import Solve
 from reduce_svm.pipeline.state import Stage, State
-from reduce_svm.pipeline.survey import Count, Look, Sample
+from reduce_svm.pipeline.survey import Count, Sample, SurveyStage
 from reduce_svm.selection.lookup import recovery_of, selector_of
 from reduce_svm.selection.random import RandomSelection
 from reduce_svm.selection.selector import Selector
@@ -205,7 +205,7 @@ class Plan:
         if seeds_itself and selector.random_state is not None:
             seed = seed_of(selector.random_state)
         sized = selector if selector.needs_large_sample() else RandomSelection()
-        nodes = self._with(Look(sized, seed), Sample(sized))._nodes
+        nodes = self._with(SurveyStage(sized, seed), Sample(sized))._nodes
         return self._of(self._surveys.setdefault((seed, repr(sized)), nodes))
 
     def _all_rows(self) -> Self:

@@ -124,16 +124,15 @@ class ReadingStage(Stage):
         """`value` is that of the step which `start` gave."""
         raise NotImplementedError
 
-    def counts(self, before: State, after: State) -> tuple[int, int]:
-        """The source rows that came in, and those that went out."""
-        return self.rows_in(before), after.kept.n_source_rows
-
     def rows_in(self, state: State) -> int:
         return state.source.n_source_rows
+
+    def rows_out(self, result: State) -> int:
+        return result.kept.n_source_rows
 
     def run(self, run: Run, state: State) -> State:
         with run.stage(self.name, self.rows_in(state)) as counts:
             value = complete(run.engine, self.start(run, state), run.count_pass)
             result = self.finish(run, state, value)
-            counts.rows_out = self.counts(state, result)[1]
+            counts.rows_out = self.rows_out(result)
         return result

@@ -44,7 +44,7 @@ class Fingerprint(Stage):
 
 
 @dataclass(frozen=True)
-class Look(ReadingStage):
+class SurveyStage(ReadingStage):
     """The survey. It draws a sample that is large enough for `selector`."""
 
     selector: Selector
@@ -54,8 +54,8 @@ class Look(ReadingStage):
     def rows_in(self, state: State) -> int:
         return labelled_rows(state.data).n_rows or 0
 
-    def counts(self, before: State, after: State) -> tuple[int, int]:
-        return self.rows_in(before), after.source.sample.n_source_rows
+    def rows_out(self, result: State) -> int:
+        return result.source.sample.n_source_rows
 
     def start(self, run: Run, state: State) -> Step[tuple[Sizes, Survey]]:
         data, seed = _task_rows(run, state), state.checkpoint.seed(self.seed)

@@ -22,7 +22,7 @@ _BAND = 2.0  # the y f(x) under the last model, up to which a row may become a s
 
 @dataclass(frozen=True)
 class WarmModel:
-    """An exact model in its user's units, with its `labels` and the number of its rows."""
+    """The last model in its user's units, with its `labels` and the number of its rows."""
 
     model: PairwiseModel
     labels: Array | None
@@ -60,13 +60,12 @@ class Match(ReadingStage):
 
     def finish(self, run: Run, state: State, value: Found) -> State:
         model, k = _restated(state), state.source.problem.n_classes
-        known = _among(np.unique(row_hashes(model.support.X, model.support.y)), value.block)
+        support_hashes = row_hashes(model.support.X, model.support.y)
+        known = _among(np.unique(support_hashes), value.block)
         pool = Pool.of(value.block.take(np.flatnonzero(known)), k)
         # Copies of a row share the multipliers of all its old copies.
-        hashes = (row_hashes(block.X, block.y) for block in (model.support, pool.block))
-        old, new = np.split(
-            np.unique(np.concatenate(list(hashes)), return_inverse=True)[1], [len(model.coef)]
-        )
+        hashes = np.concatenate([support_hashes, row_hashes(pool.block.X, pool.block.y)])
+        old, new = np.split(np.unique(hashes, return_inverse=True)[1], [len(model.coef)])
         totals = np.zeros((len(old) + len(new), k - 1))
         np.add.at(totals, old, model.coef * pair_table(k)[1][model.support.y])
         alpha = np.maximum(totals[new], 0) / np.bincount(new)[new, None]

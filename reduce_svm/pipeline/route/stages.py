@@ -15,7 +15,7 @@ from reduce_svm.pipeline.select import Select
 from reduce_svm.pipeline.settings import Settings
 from reduce_svm.pipeline.solve import Solve
 from reduce_svm.pipeline.state import Stage, State
-from reduce_svm.pipeline.survey import Fingerprint, Look, Sample
+from reduce_svm.pipeline.survey import Fingerprint, Sample, SurveyStage
 from reduce_svm.pipeline.warm import Match, Resume, WarmModel, holds_rows_of
 from reduce_svm.solver.pool import Pool
 
@@ -46,7 +46,7 @@ class IfItFits(Stage):
 
 def stages_of_fit(settings: Settings) -> list[Stage]:
     """All that follow `Count`."""
-    survey = [Look(settings.selector, settings.seed), Sample(settings.selector)]
+    survey = [SurveyStage(settings.selector, settings.seed), Sample(settings.selector)]
     start = Choice(_start, ("select", "stage 1", *_usual_finish(settings)))
     return [*[Fingerprint()] * bool(settings.checkpoint), *survey, start]
 
